@@ -1,0 +1,125 @@
+"""What an evaluator and a pack are. Built-in ones and a user's own take the same form."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+
+from loopledger.evaluators.inputs import INPUTS, Inputs
+from loopledger.schemas.definitions import EvaluatorVersion
+from loopledger.schemas.errors import UsageError
+from loopledger.schemas.iterations import Iteration
+from loopledger.schemas.scores import Composite, Layer, Metric
+
+Level = Literal["iteration", "run"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluator:
+    """A function, sync or async, from named inputs to scores.
+
+    It returns a number or bool, None (not applicable), a `Score`, a list of them, or a dict from metric
+    to number. It gets the inputs that it names and no others, and runs again only when they or its
+    version change.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    inputs: tuple[str, ...]  # it runs only where all of these are present
+    optional_inputs: tuple[str, ...] = ()  # passed where present
+    stage: str = ""
+    layer: Layer = "diagnostic"
+    floor: float | None = None
+    metrics: tuple[Metric, ...] = ()  # what it puts out, where that differs from the three above
+    level: Level = "iteration"
+    kinds: tuple[str, ...] = ()  # empty is every kind
+    labels: Mapping[str, str] = field(default_factory=dict)  # it runs only on subjects with these
+    code_version: str = "1"
+    settings: Any = None  # JSON-like: all else that can change a score, such as k, a rubric or a model
+    timeout: float | None = 30  # seconds a call; None runs it unwatched and on the shared inputs
+    paid: bool = False  # costs money, so it runs in the judge's lane
+
+    def __post_init__(self) -> None:
+        for name in self.all_inputs:
+            if name not in INPUTS:
+                nearest = get_close_matches(name, INPUTS, 1, 0)[0]
+                raise UsageError(
+                    f"evaluator {self.name}: no input is called {name!r}; did you mean {nearest!r}?"
+                )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def all_inputs(self) -> tuple[str, ...]:
+        return self.inputs + self.optional_inputs
+
+    @cached_property
+    def version(self) -> str:
+        identity = (self.code_version, self.settings, self.all_inputs, self.stage, self.layer, self.floor)
+        return hashlib.sha256(msgspec.json.encode(identity, order="deterministic")).hexdigest()[:12]
+
+    def describe(self) -> EvaluatorVersion:
+        return EvaluatorVersion(self.name, self.version, self.all_inputs, self.paid)
+
+    def why_not(self, inputs: Inputs, stage_order: Mapping[str, int]) -> str | None:
+        """Why this evaluator does not apply to a complete subject of its level; None if it does."""
+        subject = inputs.subject
+        for name in self.inputs:
+            if inputs[name] is None:
+                return f"no {name} recorded"
+        if self.kinds and subject.kind not in self.kinds:
+            return f"only for {' and '.join(self.kinds)} iterations"
+        if self.labels and not self.labels.items() <= subject.labels.items():
+            return "only for " + ", ".join(f"{key}={value}" for key, value in self.labels.items())
+        if self.stage and isinstance(subject, Iteration) and subject.through_stage:
+            last = stage_order.get(subject.through_stage)
+            ran = self.stage == subject.through_stage or any(s.stage == self.stage for s in subject.steps)
+            if not ran and (last is None or stage_order.get(self.stage, last + 1) > last):
+                return f"stages after {subject.through_stage} were switched off"
+        return None
+
+
+def evaluator(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    version: str | None = None,
+    kinds: Iterable[str] = (),
+    **options: Any,
+) -> Any:
+    """Make an `Evaluator` of a function whose parameters name its inputs; a default makes one optional.
+
+    Without `version`, the function's source is its version. The other options are `Evaluator`'s fields.
+    """
+
+    def build(function: Callable[..., Any]) -> Evaluator:
+        parameters = inspect.signature(function).parameters.values()
+        return Evaluator(
+            name=name or function.__name__,
+            function=function,
+            inputs=tuple(p.name for p in parameters if p.default is p.empty),
+            optional_inputs=tuple(p.name for p in parameters if p.default is not p.empty),
+            code_version=inspect.getsource(function) if version is None else str(version),
+            kinds=(kinds,) if isinstance(kinds, str) else tuple(kinds),
+            **options,
+        )
+
+    return build if function is None else build(function)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack:
+    """A system of stages, metrics, evaluators and composites that belong together."""
+
+    name: str
+    stages: tuple[str, ...] = ()
+    metrics: tuple[Metric, ...] = ()  # beside those that its evaluators declare
+    evaluators: tuple[Evaluator, ...] = ()
+    composites: tuple[Composite, ...] = ()

@@ -1,0 +1,1 @@
+"""Signals that explain a score and never fail an iteration."""

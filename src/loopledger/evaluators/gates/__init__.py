@@ -1,0 +1,1 @@
+"""Checks over the effects that an agent committed."""

@@ -1,0 +1,1 @@
+"""Metrics that compare an iteration with its case's expected targets."""

@@ -1,0 +1,1 @@
+"""Suites that a model scores."""

@@ -1,0 +1,1 @@
+"""Storage: migrations, the writer, the fold from events to iterations, and reads."""

@@ -1,0 +1,1 @@
+"""The SDK: the recorder, its spool and its shippers."""

@@ -1,0 +1,1 @@
+"""The shapes that every other folder shares. Depends on msgspec only."""

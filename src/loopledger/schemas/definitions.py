@@ -1,0 +1,41 @@
+"""A definition: all that a project's scores depend on, apart from its events."""
+
+from functools import cached_property
+
+from msgspec import Struct
+
+from loopledger.schemas.cases import Expected
+from loopledger.schemas.scores import Composite, Metric
+
+
+class EvaluatorVersion(Struct, frozen=True):
+    name: str
+    version: str
+    inputs: tuple[str, ...]
+    paid: bool = False
+
+
+class Source(Struct, frozen=True, omit_defaults=True):
+    """Where an evaluator's input is found, if not in its usual place."""
+
+    path: str = ""  # keys joined by dots; empty is the whole output
+    stage: str | None = None  # in the output of this stage's steps; None is the iteration's output
+
+
+class Definition(Struct, dict=True, omit_defaults=True):
+    evaluators: tuple[EvaluatorVersion, ...] = ()
+    stages: tuple[str, ...] = ()
+    metrics: dict[str, Metric] = {}
+    composites: tuple[Composite, ...] = ()
+    cases: dict[str, Expected] = {}
+    sources: dict[str, Source] = {}
+    abandon_after_seconds: float = 3600
+    from_file: bool = False
+
+    def metric(self, name: str) -> Metric | None:
+        """The metric of this name, else its family's: `ndcg` for `ndcg.theory`."""
+        return self.metrics.get(name) or self.metrics.get(name.partition(".")[0])
+
+    @cached_property
+    def stage_order(self) -> dict[str, int]:
+        return {stage: position for position, stage in enumerate(self.stages)}

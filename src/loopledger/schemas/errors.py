@@ -1,0 +1,25 @@
+"""Errors that a user can mend. The command line prints them without a traceback."""
+
+
+class LoopledgerError(Exception):
+    """Something was refused or failed, for the reason in the message."""
+
+    exit_code = 1
+
+
+class UsageError(LoopledgerError):
+    """An option or the project file is wrong."""
+
+    exit_code = 2
+
+
+class InputError(LoopledgerError):
+    """A file or request cannot be read."""
+
+
+class LedgerError(LoopledgerError):
+    """ClickHouse refused a statement."""
+
+
+class LedgerUnavailable(LedgerError):
+    """The ledger cannot be reached or cannot write now. The same call may work later."""

@@ -1,0 +1,7 @@
+"""The stated limits on input. Past them, input is refused with the limit's name."""
+
+MAX_LINE_BYTES = 16 * 2**20
+MAX_REQUEST_BYTES = 64 * 2**20  # after decompression
+MAX_NESTING = 200
+MAX_LABELS = 128
+MAX_ID_CHARS = 1024

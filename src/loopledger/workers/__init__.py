@@ -1,0 +1,1 @@
+"""The processes' loops: scoring, sweeping, monitoring and consuming Kafka."""
