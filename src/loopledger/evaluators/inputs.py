@@ -46,7 +46,7 @@ def _step_output(key: str, *, merge: bool = False) -> Input:
             values = _from_source(subject, sources[key])
         else:
             values = [step.output.get(key) for step in subject.steps if type(step.output) is dict]
-        found = None
+        found: Any = None
         for value in values:
             if merge and type(found) is dict and type(value) is dict:
                 found = found | value
