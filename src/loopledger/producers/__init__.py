@@ -1,1 +1,1 @@
-"""The SDK: the recorder, its spool and its shippers."""
+"""The SDK: the recorder, its spool, and the shippers for HTTP and Kafka."""
