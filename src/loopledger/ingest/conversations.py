@@ -49,11 +49,13 @@ class _Entry(NamedTuple):
 def _entries(messages: Sequence[Message], start: datetime) -> Iterator[_Entry]:
     written: dict[str | None, datetime | None] = {}
     previous: Message | None = None
-    time = start
+    time, stamp = start, None
     for position, message in enumerate(messages, 1):
         # Logs count milliseconds or seconds, so a tie needs breaking to keep the order.
-        tied = message.time is None or (previous is not None and message.time == previous.time)
-        time = time + 2 * TICK if tied or message.time is None else message.time
+        if message.time is None or message.time == stamp:
+            time += 2 * TICK
+        else:
+            time = stamp = message.time
         asked = written.get(message.parent_id, previous.time if previous else None)
         yield _Entry(message, time, message.line_id or str(position), asked)
         if message.line_id:
@@ -212,8 +214,11 @@ class _Builder:
             status = "error"
         elif message.role == "assistant" and len(message.calls) <= len(message.results):
             status, output = "ok", _text(replies[message.reply_id or last.mark])
+        end = max(entry.time for entry in turn) + TICK
+        if not any(entry.message.time for entry in turn):
+            end = min(end, turn[0].time + 999 * TICK)  # A millisecond would pass for a latency.
         return IterationFinished(
-            **self._header(max(entry.time for entry in turn) + TICK, f"end {turn[-1].mark}"),
+            **self._header(end, f"end {turn[-1].mark:0>8}"),
             status=status,
             output=output,
             error=message.text if message.failed else None,
