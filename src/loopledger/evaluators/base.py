@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -45,6 +45,9 @@ class Evaluator:
     paid: bool = False  # costs money, so it runs in the judge's lane
 
     def __post_init__(self) -> None:
+        for option, valid in (("layer", get_args(Layer)), ("level", get_args(Level))):
+            if getattr(self, option) not in valid:
+                raise UsageError(f"evaluator {self.name}: {option} must be one of {', '.join(valid)}")
         for name in self.all_inputs:
             if name not in INPUTS:
                 nearest = get_close_matches(name, INPUTS, 1, 0)[0]
@@ -64,25 +67,37 @@ class Evaluator:
         identity = (self.code_version, self.settings, self.all_inputs, self.stage, self.layer, self.floor)
         return hashlib.sha256(msgspec.json.encode(identity, order="deterministic")).hexdigest()[:12]
 
-    def describe(self) -> EvaluatorVersion:
-        return EvaluatorVersion(self.name, self.version, self.all_inputs, self.paid)
+    @cached_property
+    def description(self) -> EvaluatorVersion:
+        return EvaluatorVersion(
+            self.name,
+            self.version,
+            self.inputs,
+            self.optional_inputs,
+            self.stage,
+            self.level,
+            self.kinds,
+            dict(self.labels),
+            self.paid,
+        )
 
-    def why_not(self, inputs: Inputs, stage_order: Mapping[str, int]) -> str | None:
-        """Why this evaluator does not apply to a complete subject of its level; None if it does."""
-        subject = inputs.subject
-        for name in self.inputs:
-            if inputs[name] is None:
-                return f"no {name} recorded"
-        if self.kinds and subject.kind not in self.kinds:
-            return f"only for {' and '.join(self.kinds)} iterations"
-        if self.labels and not self.labels.items() <= subject.labels.items():
-            return "only for " + ", ".join(f"{key}={value}" for key, value in self.labels.items())
-        if self.stage and isinstance(subject, Iteration) and subject.through_stage:
-            last = stage_order.get(subject.through_stage)
-            ran = self.stage == subject.through_stage or any(s.stage == self.stage for s in subject.steps)
-            if not ran and (last is None or stage_order.get(self.stage, last + 1) > last):
-                return f"stages after {subject.through_stage} were switched off"
-        return None
+
+def why_not(evaluator: EvaluatorVersion, inputs: Inputs, stage_order: Mapping[str, int]) -> str | None:
+    """Why an evaluator does not apply to a complete subject of its level; None if it does."""
+    subject = inputs.subject
+    if evaluator.kinds and subject.kind not in evaluator.kinds:
+        return f"only for {' and '.join(evaluator.kinds)} iterations"
+    if evaluator.labels and not evaluator.labels.items() <= subject.labels.items():
+        return "only for " + ", ".join(f"{key}={value}" for key, value in evaluator.labels.items())
+    if evaluator.stage and isinstance(subject, Iteration) and subject.through_stage:
+        last = stage_order.get(subject.through_stage)
+        ran = evaluator.stage in (subject.through_stage, *(step.stage for step in subject.steps))
+        if not ran and (last is None or stage_order.get(evaluator.stage, last + 1) > last):
+            return f"stages after {subject.through_stage} were switched off"
+    for name in evaluator.inputs:
+        if inputs[name] is None:
+            return f"no {name} recorded"
+    return None
 
 
 def evaluator(
@@ -96,7 +111,8 @@ def evaluator(
 ) -> Any:
     """Make an `Evaluator` of a function whose parameters name its inputs; a default makes one optional.
 
-    Without `version`, the function's source is its version. The other options are `Evaluator`'s fields.
+    Without `version`, the text of the function's file is its version, so that a change to a helper or
+    a constant counts too. The other options are `Evaluator`'s fields.
     """
 
     def build(function: Callable[..., Any]) -> Evaluator:
@@ -106,7 +122,7 @@ def evaluator(
             function=function,
             inputs=tuple(p.name for p in parameters if p.default is p.empty),
             optional_inputs=tuple(p.name for p in parameters if p.default is not p.empty),
-            code_version=inspect.getsource(function) if version is None else str(version),
+            code_version="".join(inspect.findsource(function)[0]) if version is None else str(version),
             kinds=(kinds,) if isinstance(kinds, str) else tuple(kinds),
             **options,
         )

@@ -1,5 +1,6 @@
 """A definition: all that a project's scores depend on, apart from its events."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec import Struct
@@ -8,10 +9,17 @@ from loopledger.schemas.cases import Expected
 from loopledger.schemas.scores import Composite, Metric
 
 
-class EvaluatorVersion(Struct, frozen=True):
+class EvaluatorVersion(Struct, frozen=True, omit_defaults=True):
+    """An evaluator without its code: enough to tell whether a score of it still holds."""
+
     name: str
     version: str
     inputs: tuple[str, ...]
+    optional_inputs: tuple[str, ...] = ()
+    stage: str = ""
+    level: str = "iteration"
+    kinds: tuple[str, ...] = ()
+    labels: dict[str, str] = {}
     paid: bool = False
 
 
@@ -39,3 +47,14 @@ class Definition(Struct, dict=True, omit_defaults=True):
     @cached_property
     def stage_order(self) -> dict[str, int]:
         return {stage: position for position, stage in enumerate(self.stages)}
+
+
+def order_stages(named: Iterable[str], started: Iterable[str]) -> list[str]:
+    """Named stages keep their order. Any other follows the stage that started before it."""
+    order = list(named)
+    position = 0
+    for stage in started:
+        if stage not in order:
+            order.insert(position, stage)
+        position = order.index(stage) + 1
+    return order

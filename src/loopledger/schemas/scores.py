@@ -13,7 +13,7 @@ HUMAN = "human"  # the source whose scores stay in the history and out of every 
 class Score(Struct, array_like=True, gc=False):
     """One metric on one iteration or run. Only the outcome `scored` has a value.
 
-    Stage, layer and floor may be left out: they then come from the metric, else from the evaluator.
+    A declared `Metric` sets stage, layer and floor. Otherwise they are these, else the evaluator's.
     """
 
     metric: str
@@ -28,6 +28,32 @@ class Score(Struct, array_like=True, gc=False):
     @property
     def hard_fail(self) -> bool:
         return self.value is not None and self.floor is not None and self.value < self.floor
+
+
+class StoredScore(Score, array_like=True, gc=False):
+    """A score with what made it. The order of the fields is that of the ledger's tuple."""
+
+    source: str = ""
+    evaluator: str = ""  # empty for a verdict made elsewhere
+    version: str = ""
+
+
+class Evaluation(Struct, array_like=True, gc=False):
+    """One call of one evaluator on one subject: a row of the score log."""
+
+    project: str
+    run_id: str
+    iteration_id: str
+    evaluator: str
+    version: str
+    digest: int  # of the inputs
+    written: int  # microseconds since 1970
+    scores: list[StoredScore]
+
+    @property
+    def unsettled(self) -> int:
+        """How many of its scores a second try could mend."""
+        return sum(score.outcome in ("error", "skipped") for score in self.scores)
 
 
 def not_applicable(metric: str, reason: str) -> Score:

@@ -76,7 +76,7 @@ frame_update_checks = builtin(
             "diagnostic",
             repeated_next_check="The next check has the same words as an earlier one",
             hypotheses_unmoved="No hypothesis changed after the observation",
-            dropped_competing_interpretation="The previous frame had a competing interpretation; this has none",
+            dropped_competing_interpretation="The previous frame's competing interpretation is gone",
         ),
         *metrics(STAGE, "gate", frame_progress="Share of: a new check, moved hypotheses, a kept rival"),
     ),

@@ -156,7 +156,7 @@ METRICS = (
 
 
 def retrieval_gold(k: Cutoffs | dict[str, Cutoffs]) -> Evaluator:
-    """With no k for a target, its whole ranking counts. Of a list, the largest is the k of the plain names."""
+    """A target with no k counts its whole ranking. The plain names use the largest k of a list."""
     cutoffs_of: Callable[[str], Cutoffs] = k.get if isinstance(k, dict) else lambda _: k
 
     def score(ranked: Any, expected_ranked: dict[str, dict[str, float]] | None = None) -> list[Score]:

@@ -147,7 +147,12 @@ def _composites() -> tuple[Composite, ...]:
 Positive = Annotated[int, Meta(ge=1)]
 Cutoffs = Positive | Annotated[list[Positive], Meta(min_length=1)] | None
 
-_K = {"candidate_cards": 8, "incident_primary": 12, "incident_alternatives": 12, "theory_evidence": 12}
+_K: dict[str, Cutoffs] = {
+    "candidate_cards": 8,
+    "incident_primary": 12,
+    "incident_alternatives": 12,
+    "theory_evidence": 12,
+}
 _ROLES = {
     "evidence_for_match": 1,
     "first_check_hint": 1,
@@ -159,7 +164,7 @@ _CERTAINTY = ["confirms the root cause", "definitive root cause", "root cause is
 
 
 class Settings(Struct):
-    k: Cutoffs | dict[str, Cutoffs] = field(default_factory=lambda: dict(_K))
+    k: Cutoffs | dict[str, Cutoffs] = field(default_factory=_K.copy)
     fields: Annotated[list[str], Meta(min_length=1)] | None = None
     vocabulary: dict[str, list[str]] = {}
     budget: Positive = 6

@@ -1,0 +1,3 @@
+from loopledger.cli.main import main
+
+main()

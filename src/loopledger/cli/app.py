@@ -1,0 +1,44 @@
+"""The command group. A module in commands/ that has a `command` is one."""
+
+import importlib
+import logging
+import pkgutil
+
+import click
+
+import loopledger
+from loopledger.cli import commands
+from loopledger.cli.options import shared_options
+
+_MODULES = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{_MODULES[cmd_name]}").command
+        return command
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(loopledger.__version__, prog_name="loopledger")
+@shared_options
+def app() -> None:
+    """Record what an LLM agent did, score each iteration, and name the stage at which quality was lost.
+
+    \b
+    Examples:
+      loopledger demo
+      loopledger import runs.jsonl && loopledger report
+      loopledger locate --baseline version=v1 --candidate version=v2
+
+    Exit codes: 0 fine, 1 a check failed or input was rejected, 2 wrong usage.
+    """
+    logging.basicConfig(format="loopledger: %(message)s")
+    logging.getLogger("loopledger").setLevel(logging.INFO)

@@ -1,0 +1,44 @@
+import codecs
+import sys
+
+import click
+
+from loopledger.cli.options import Session, json_option, with_session
+from loopledger.cli.text import printable
+from loopledger.schemas.errors import UsageError
+
+
+@click.command("sql")
+@click.argument("query")
+@click.option(
+    "--format", metavar="NAME", help="A ClickHouse format, such as CSVWithNames, JSONEachRow or Parquet."
+)
+@json_option
+@with_session
+def command(session: Session, query: str, format: str | None, as_json: bool) -> None:
+    """Run a read-only query over all projects.
+
+    QUERY is ClickHouse SQL, or - for standard input. --json prints an array of objects. CSV keeps text that a
+    spreadsheet would run as a formula as text, by putting ' before it.
+
+    \b
+    Examples:
+      loopledger sql "SELECT metric, countIf(hard_fail) FROM scores GROUP BY metric"
+      loopledger sql "DESCRIBE scores"
+      loopledger sql "SELECT * FROM steps" --format Parquet > steps.parquet
+    """
+    from loopledger.cli.exports import json_array, spreadsheet_safe
+
+    if format and (as_json or not format.isalnum()):
+        raise UsageError("give --json, or --format with the name of a ClickHouse format")
+    format = "JSONEachRow" if as_json else format or "PrettyCompactNoEscapes"
+    with session.open() as store:
+        chunks = store.export(sys.stdin.read() if query == "-" else query, format)
+        if as_json:
+            chunks = json_array(chunks)
+        elif format.upper().startswith("CSV"):
+            chunks = spreadsheet_safe(chunks)
+        if sys.stdout.isatty() or format.startswith("Pretty"):
+            sys.stdout.writelines(map(printable, codecs.iterdecode(chunks, "utf-8", "replace")))
+        else:
+            sys.stdout.buffer.writelines(chunks)

@@ -1,0 +1,82 @@
+"""Prints results as JSON, for the terminal, or as Markdown."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from loopledger.cli.text import printable
+
+_FIGURE = re.compile(r"[-+–$\d.,% ()/]*(to [-+\d.% ]*)?")
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Table(NamedTuple):
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+Block = Heading | Table | str  # a str is a paragraph. All text is shown as it is, never as markup
+
+
+def print_json(value: object) -> None:
+    """Strict JSON: NaN becomes null."""
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def console() -> Console:
+    # A pipe has no width, and a name that is wrapped cannot be searched for.
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400)
+
+
+def progress() -> Progress:
+    """A bar on standard error, where that is a terminal."""
+    return Progress(
+        console=Console(stderr=True, markup=False), transient=True, disable=not sys.stderr.isatty()
+    )
+
+
+def print_blocks(blocks: Iterable[Block]) -> None:
+    out = console()
+    for position, block in enumerate(blocks):
+        if isinstance(block, Heading):
+            out.print(Text("\n" * bool(position) + printable(block.text), "bold"))
+        elif isinstance(block, Table):
+            table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+            for index, column in enumerate(block.columns):
+                figures = all(_FIGURE.fullmatch(str(row[index])) for row in block.rows)
+                table.add_column(printable(column), justify="right" if figures else "left", overflow="fold")
+            for row in block.rows:
+                table.add_row(*(Text(printable(cell)) for cell in row))
+            out.print(table)
+        else:
+            out.print(printable(block))
+
+
+def _escaped(text: object) -> str:
+    # An underscore inside a word marks nothing up, and names are full of them.
+    markup = r"[\\`*\[\]<>|#&~!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
+    return re.sub(markup, r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def markdown(blocks: Iterable[Block]) -> str:
+    parts = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            parts.append(f"## {_escaped(block.text)}")
+        elif isinstance(block, Table):
+            rows = [block.columns, ["---"] * len(block.columns), *block.rows]
+            parts.append("\n".join(f"| {' | '.join(map(_escaped, row))} |" for row in rows))
+        else:
+            parts.append(_escaped(block))
+    return "\n\n".join(parts)

@@ -1,0 +1,101 @@
+"""A project: its file, resolved into evaluators and the definition that the ledger keeps."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
+
+from loopledger.config.file import ProjectFile, read_project_file
+from loopledger.config.plugins import shipped_packs, unknown, user_pack
+from loopledger.evaluators.base import Evaluator, Pack
+from loopledger.ingest.cases import read_cases
+from loopledger.ingest.lines import LineChecker
+from loopledger.schemas.cases import Expected
+from loopledger.schemas.definitions import Definition, Source, order_stages
+from loopledger.schemas.errors import UsageError
+from loopledger.schemas.masking import Masker
+from loopledger.schemas.scores import Composite, Metric
+
+MOVABLE_INPUTS = dict.fromkeys(("ranked", "terms", "pack", "observation", "decision", "frame"))
+
+
+@dataclass(frozen=True)
+class Project:
+    file: ProjectFile
+    evaluators: tuple[Evaluator, ...]
+    definition: Definition
+    masker: Masker
+
+    def checker(self, project: str, *, only_project: bool = False) -> LineChecker:
+        """What every line passes on its way in. `project` is for the events that name none."""
+        return LineChecker(self.masker, self.definition.metric, project, only_project)
+
+
+def load_project(path: Path | None, *, judge: bool = False) -> Project:
+    """With no file, every free evaluator whose inputs are present runs. `judge` turns the judge on."""
+    if path is None:
+        return build_project(ProjectFile(), judge=judge)
+    return build_project(read_project_file(path), path.resolve().parent, judge=judge)
+
+
+def build_project(
+    file: ProjectFile, folder: Path | None = None, *, judge: bool = False, extra: tuple[Pack, ...] = ()
+) -> Project:
+    """`folder` is where the file's paths start from; None if there is no file."""
+    root = folder or Path.cwd()
+    packs = [
+        *shipped_packs(file.packs),
+        *(user_pack(reference, root) for reference in file.evaluators),
+        Pack(name="gates", evaluators=tuple(gate.evaluator(name) for name, gate in file.gates.items())),
+        *extra,
+    ]
+    evaluators = tuple(each for pack in packs for each in pack.evaluators)
+    for name, count in Counter(each.name for each in evaluators).items():
+        if count > 1:
+            raise UsageError(f"two evaluators are called {name!r}; rename one")
+    for name in file.sources.keys() - MOVABLE_INPUTS.keys():
+        raise unknown("key in sources:", name, MOVABLE_INPUTS)
+
+    stages = [stage.name for stage in file.stages]
+    for pack in reversed(packs):
+        stages = order_stages(dict.fromkeys(stages), pack.stages)
+    composites = {composite.name: composite for pack in packs for composite in pack.composites}
+    composites |= {name: Composite(name, **entry.model_dump()) for name, entry in file.composites.items()}
+    definition = Definition(
+        evaluators=tuple(each.description for each in evaluators),
+        stages=tuple(stages),
+        metrics=_metrics(file, packs),
+        composites=tuple(composites.values()),
+        cases=_cases([root / name for name in file.cases]),
+        sources={name: Source(entry.path, entry.stage) for name, entry in file.sources.items()},
+        abandon_after_seconds=file.abandon_after.total_seconds(),
+        from_file=folder is not None,
+    )
+    return Project(file, evaluators, definition, Masker(file.masking.patterns, file.masking.fields))
+
+
+def _metrics(file: ProjectFile, packs: list[Pack]) -> dict[str, Metric]:
+    metrics = {metric.name: metric for pack in packs for metric in pack.metrics}
+    evaluators = {each.name: each for pack in packs for each in pack.evaluators}
+    for each in evaluators.values():
+        for metric in each.metrics:
+            metrics[metric.name] = structs.replace(
+                metric, stage=metric.stage or each.stage, layer=metric.layer or each.layer
+            )
+    for name, entry in file.metrics.items():
+        known = Definition(metrics=metrics).metric(name)
+        if known is None:
+            known = Metric(name, floor=evaluators[name].floor if name in evaluators else None)
+        metrics[name] = structs.replace(known, name=name, **entry.model_dump(exclude_unset=True))
+    return metrics
+
+
+def _cases(paths: list[Path]) -> dict[str, Expected]:
+    cases: dict[str, Expected] = {}
+    for path in paths:
+        for case in read_cases(path):
+            if case.case_id in cases:
+                raise UsageError(f"{path}: case {case.case_id!r} is also in an earlier file")
+            cases[case.case_id] = case.expected or Expected()
+    return cases

@@ -1,0 +1,162 @@
+"""One subject's score sheet: what was evaluated, what is due, and which scores are current."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from loopledger.evaluators.base import Evaluator, why_not
+from loopledger.evaluators.inputs import Inputs
+from loopledger.ledger.definitions import Activations
+from loopledger.schemas.definitions import Definition, EvaluatorVersion
+from loopledger.schemas.events import ScoreRecorded
+from loopledger.schemas.iterations import Run, Subject
+from loopledger.schemas.scores import HUMAN, Evaluation, Score, StoredScore
+
+
+class Sheet:
+    __slots__ = ("_active", "_digests", "history", "inputs", "owed", "subject")
+
+    def __init__(self, subject: Subject, active: Activations, history: list[Evaluation]) -> None:
+        self.subject = subject
+        self.inputs = Inputs(subject, active.definition.sources)
+        self.history = history  # in the order written
+        self.owed: list[Evaluator] = []  # paid evaluators that have yet to score it
+        self._active = active
+        self._digests: dict[tuple[str, str], int | None] = {}
+
+    @property
+    def ready(self) -> bool:
+        """Nothing is scored half-arrived, nor known from verdicts alone."""
+        return self.subject.state == "complete" and self.subject.events > 0
+
+    def digest(self, evaluator: EvaluatorVersion) -> int | None:
+        """Of the present inputs; None if the evaluator does not apply."""
+        key = evaluator.name, evaluator.version
+        if key not in self._digests:
+            if why_not(evaluator, self.inputs, self._active.definition.stage_order):
+                return None
+            encoded = map(self.inputs.encoded, evaluator.inputs + evaluator.optional_inputs)
+            self._digests[key] = xxh3_64_intdigest(b"\n".join(encoded))
+        return self._digests[key]
+
+    def attempts(self, evaluator: Evaluator) -> list[Evaluation]:
+        """What this version gave for the present inputs."""
+        wanted = evaluator.name, evaluator.version, self.digest(evaluator.description)
+        return [past for past in self.history if (past.evaluator, past.version, past.digest) == wanted]
+
+    def was_seen_by(self, evaluator: Evaluator) -> bool:
+        """This version evaluated it before, whatever the inputs were then."""
+        return any(
+            (past.evaluator, past.version) == (evaluator.name, evaluator.version) for past in self.history
+        )
+
+    def add(self, evaluator: Evaluator, scores: Iterable[Score], written_us: int) -> Evaluation:
+        """Enter the result of a call on the present inputs, and return its row for the log."""
+        definition, name, version = self._active.definition, evaluator.name, evaluator.version
+        stored = []
+        for score in scores:
+            entry = StoredScore(
+                score.metric,
+                score.value,
+                score.explanation,
+                score.outcome,
+                score.stage or evaluator.stage,
+                score.layer or evaluator.layer,
+                evaluator.floor if score.floor is None else score.floor,
+                score.detail,
+                name,
+                name,
+                version,
+            )
+            if score.value is not None:
+                entry.value = value = float(score.value)
+                if not math.isfinite(value):
+                    entry.value, entry.outcome, entry.explanation = (
+                        None,
+                        "error",
+                        f"the evaluator returned {value}",
+                    )
+            stored.append(_placed(entry, definition))
+        subject, digest = self.subject, self.digest(evaluator.description)
+        assert digest is not None
+        evaluation = Evaluation(
+            subject.project, subject.run_id, subject.iteration_id, name, version, digest, written_us, stored
+        )
+        self.history.append(evaluation)
+        return evaluation
+
+    def current(self) -> tuple[list[StoredScore], list[StoredScore]]:
+        """The current score of each metric, and the recorded verdicts that are not current.
+
+        Per evaluator: the most recently activated version that saw the present inputs, then the fewest
+        errors and skips, then the first written. Per metric: a value beats none, an evaluator beats a
+        recorded verdict, and a later verdict beats an earlier one.
+        """
+        recorded = [_recorded(verdict, self._active.definition) for verdict in self.subject.verdicts]
+        current: dict[str, StoredScore] = {}
+        candidates = [score for score in recorded if score.source != HUMAN]
+        for evaluation in self._best_evaluations():
+            candidates += evaluation.scores
+        for score in candidates:
+            rival = current.setdefault(score.metric, score)
+            if rival is not score and (score.value is not None or rival.value is None):
+                current[score.metric] = score
+        return list(current.values()), [score for score in recorded if current.get(score.metric) is not score]
+
+    def _best_evaluations(self) -> list[Evaluation]:
+        best: dict[str, tuple[int, Evaluation]] = {}
+        for evaluation in self.history if self.ready else ():
+            activated = self._active.versions.get((evaluation.evaluator, evaluation.version))
+            if activated is None or evaluation.digest != self.digest(activated.evaluator):
+                continue
+            number, rival = best.setdefault(evaluation.evaluator, (activated.number, evaluation))
+            if rival is not evaluation and (activated.number, -evaluation.unsettled) > (
+                number,
+                -rival.unsettled,
+            ):
+                best[evaluation.evaluator] = activated.number, evaluation
+        return [best[name][1] for name in sorted(best, key=lambda name: (best[name][0], name))]
+
+
+def open_sheets(
+    run: Run, active: Activations, history: Mapping[tuple[str, str], list[Evaluation]]
+) -> list[Sheet]:
+    """The run's sheet, then its iterations'. Scores from the log take the stages and floors in force."""
+    sheets = []
+    for subject in (run, *run.iterations):
+        past = history.get((run.run_id, subject.iteration_id), [])
+        for evaluation in past:
+            for score in evaluation.scores:
+                _placed(score, active.definition)
+        sheets.append(Sheet(subject, active, past))
+    return sheets
+
+
+def _placed(score: StoredScore, definition: Definition) -> StoredScore:
+    if metric := definition.metric(score.metric):
+        score.stage = metric.stage or score.stage
+        score.layer = metric.layer or score.layer
+        score.floor = metric.floor
+        if metric.scale and score.value is not None and score.value not in metric.scale:
+            score.explanation = f"{score.value:g} is off the metric's scale"
+            score.value, score.outcome = None, "error"
+    return score
+
+
+def _recorded(verdict: ScoreRecorded, definition: Definition) -> StoredScore:
+    source = verdict.source or "recorded"
+    known = verdict.value is not None
+    score = StoredScore(
+        verdict.metric,
+        None if verdict.value is None else float(verdict.value),
+        verdict.explanation or verdict.label or ("" if known else "recorded without a value"),
+        "scored" if known else "skipped",
+        verdict.stage or "",
+        verdict.layer or "judge",
+        verdict.floor,
+        msgspec.json.encode({"label": verdict.label}).decode() if verdict.label else "",
+        HUMAN if source.lower() == HUMAN else source,
+    )
+    return _placed(score, definition)
