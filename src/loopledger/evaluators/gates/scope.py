@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from loopledger.evaluators.base import Evaluator, evaluator
-from loopledger.evaluators.gates.rules import Calls, listed
+from loopledger.evaluators.builtin import verdict
+from loopledger.evaluators.gates.expected import Match, mismatch
+from loopledger.evaluators.gates.rules import Calls, Rule, listed
+from loopledger.schemas.cases import ExpectedEffect
 from loopledger.schemas.errors import UsageError
 from loopledger.schemas.iterations import Effect
-from loopledger.schemas.scores import Score
+from loopledger.schemas.scores import Metric, Score
 
 Per = Literal["stage", "iteration", "run"]
 
@@ -17,12 +20,15 @@ Per = Literal["stage", "iteration", "run"]
 class Scope:
     """A gate's score belongs to `stage`. It sees that stage's effects, unless `per` widens the view."""
 
-    def __init__(self, stage: str, per: Per | None, tools: Sequence[str], successful_only: bool) -> None:
+    def __init__(
+        self, name: str, stage: str, per: Per | None, tools: Sequence[str], successful_only: bool
+    ) -> None:
         self.per = per or ("stage" if stage else "iteration")
-        if self.per not in ("stage", "iteration", "run"):
-            raise UsageError(f"a gate's `per` is stage, iteration or run, not {per!r}")
+        if self.per not in get_args(Per):
+            raise UsageError(f"gate {name}: `per` is stage, iteration or run, not {per!r}")
         if self.per == "stage" and not stage:
-            raise UsageError("a gate with `per: stage` needs a `stage`")
+            raise UsageError(f"gate {name}: `per: stage` needs a `stage`")
+        self.name = name
         self.stage = stage
         self.successful_only = successful_only
         self.tools = [tools] if isinstance(tools, str) else list(tools)
@@ -38,20 +44,38 @@ class Scope:
     def on_tools(self, calls: list[Any]) -> list[Any]:
         return self._calls.named(calls) if self.tools else calls
 
-    def evaluator(self, name: str, function: Callable[..., Any], settings: Any, **options: Any) -> Evaluator:
+    def evaluator(
+        self, function: Callable[..., Any], description: str, settings: Any = None, **options: Any
+    ) -> Evaluator:
         if self.per == "run" and options.get("kinds"):
-            raise UsageError(f"gate {name}: a run has no kind, so `kinds` does not go with `per: run`")
+            raise UsageError(f"gate {self.name}: a run has no kind, so `kinds` does not go with `per: run`")
         built: Evaluator = evaluator(
             function,
-            name=name,
+            name=self.name,
             stage=self.stage,
             layer="gate",
             floor=1,
+            metrics=(Metric(self.name, self.stage, "gate", 1, description=description),),
             level="run" if self.per == "run" else "iteration",
             settings=(self.per, self.tools, self.successful_only, settings),
             **options,
         )
         return built
+
+
+def rule_gate(scope: Scope, rules: Sequence[Rule], matches: Sequence[Match], **options: Any) -> Evaluator:
+    """A gate that is green where every rule holds, and the expected calls match in each of these ways."""
+
+    def check(effects: list[Effect]) -> Score:
+        seen = scope.effects(effects)
+        return verdict(scope.name, [problem for rule in rules if (problem := rule(seen))])
+
+    def check_expected(effects: list[Effect], expected_effects: list[ExpectedEffect]) -> Score:
+        seen, expected = scope.effects(effects), scope.on_tools(expected_effects)
+        problems = [rule(seen) for rule in rules] + [mismatch(match, seen, expected) for match in matches]
+        return verdict(scope.name, list(filter(None, problems)))
+
+    return scope.evaluator(check_expected if matches else check, version="1", timeout=None, **options)
 
 
 def gate(
@@ -70,10 +94,10 @@ def gate(
     It returns True for green, False or a sentence on what was expected for red, and None where the gate
     does not apply. The other options, such as `kinds`, `labels` and `version`, are those of `evaluator`.
     """
-    scope = Scope(stage, per, tools, successful_only)
 
     def build(function: Callable[..., Any]) -> Evaluator:
         metric = name or function.__name__
+        scope = Scope(metric, stage, per, tools, successful_only)
         parameters = inspect.signature(function).parameters.keys()
         if "effects" not in parameters or parameters - {"effects", "expected_effects"}:
             raise UsageError(
@@ -107,7 +131,6 @@ def gate(
 
         # `wraps` lends the function's signature and source, which are the evaluator's inputs and version.
         wrapper: Callable[..., Any] = check_async if inspect.iscoroutinefunction(function) else check
-        rest = dict(options)
-        return scope.evaluator(metric, wraps(function)(wrapper), rest.pop("settings", None), **rest)
+        return scope.evaluator(wraps(function)(wrapper), promise, **options)
 
     return build if function is None else build(function)
