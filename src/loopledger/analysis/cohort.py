@@ -1,7 +1,7 @@
 """Which iterations and runs a statistic is about."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from loopledger.ledger.store import literal
@@ -27,6 +27,13 @@ class Cohort:
             if value is not None:
                 conditions.append(f"{test} {literal(value)}")
         return " AND ".join(conditions)
+
+    def narrowed(
+        self, labels: Mapping[str, str], since: datetime | None = None, until: datetime | None = None
+    ) -> "Cohort":
+        since = max(filter(None, (self.since, since)), default=None)
+        until = min(filter(None, (self.until, until)), default=None)
+        return replace(self, labels={**self.labels, **labels}, since=since, until=until)
 
     def __str__(self) -> str:
         parts = [f"{key}={value}" for key, value in self.labels.items()]

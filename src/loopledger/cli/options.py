@@ -13,6 +13,7 @@ from loopledger.schemas.errors import UsageError
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from loopledger.analysis.cohort import Cohort
     from loopledger.config.project import Project
     from loopledger.ledger.store import Store
 
@@ -156,3 +157,38 @@ def with_cohort(function: Callable[..., None]) -> Callable[..., None]:
         function(session, cohort=Cohort(session.project, labels, kind, since, until), **options)
 
     return call
+
+
+def _side(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+    side: dict[str, Any] = {"labels": {}}
+    for value in values:
+        text = value.removeprefix("time=")
+        if "=" not in text and ".." in text:
+            since, _, until = text.partition("..")
+            side["since"] = _time(context, parameter, since or None)
+            side["until"] = _time(context, parameter, until or None)
+            if side["since"] and side["until"] and side["since"] >= side["until"]:
+                raise click.BadParameter(f"{value!r} ends before it starts")
+        elif "=" in value:
+            side["labels"] |= _pairs(context, parameter, (value,))
+        else:
+            raise click.BadParameter(
+                f"{value!r} is neither KEY=VALUE nor a time range such as 48h..24h or 24h.."
+            )
+    return side if values else {}
+
+
+def with_two_cohorts(function: Callable[..., None]) -> Callable[..., None]:
+    """`with_cohort`, and also `baseline` and `candidate`: each that cohort narrowed, or both None."""
+    text = "A label, or a time range FROM..TO with an end left open at will. Can be repeated."
+
+    @click.option("--baseline", multiple=True, metavar="K=V|FROM..TO", callback=_side, help=text)
+    @click.option("--candidate", multiple=True, metavar="K=V|FROM..TO", callback=_side, help="Likewise.")
+    @wraps(function)
+    def call(session: Session, cohort: "Cohort", baseline: Any, candidate: Any, **options: Any) -> None:
+        if bool(baseline) != bool(candidate):
+            raise UsageError("give both --baseline and --candidate")
+        sides = [cohort.narrowed(**side) if side else None for side in (baseline, candidate)]
+        function(session, cohort=cohort, baseline=sides[0], candidate=sides[1], **options)
+
+    return with_cohort(call)

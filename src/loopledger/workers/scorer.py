@@ -1,0 +1,116 @@
+"""Scores runs in the background of a long-running process, as their wake-ups come."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import islice
+
+from loopledger.ledger.writer import Written
+from loopledger.schemas.errors import LedgerUnavailable
+from loopledger.schemas.events import RunKey
+from loopledger.workers import telemetry
+from loopledger.workers.runner import Runner, Tally
+
+log = logging.getLogger(__name__)
+
+EVENTS_IN_HAND = 100_000  # past this, events are read back from the ledger
+RUNS_WAITING = 1_000_000  # past this, the sweep finds them
+RUNS_AT_ONCE = 2000
+OLD_RUNS_AT_ONCE = 200  # few, because live work waits behind them
+
+
+class Scorer:
+    """Taking in events never waits for it, so a slow evaluator delays scores and nothing else."""
+
+    def __init__(self, runner: Runner, on_owed: Callable[[set[RunKey]], None] = lambda _: None) -> None:
+        self.backlog = telemetry.Backlog("scoring")
+        self._runner = runner
+        self._on_owed = on_owed
+        self._in_hand: list[Written] = []
+        self._events_in_hand = 0
+        self._woken: dict[RunKey, None] = {}
+        self._old: dict[RunKey, None] = {}
+        self._scoring = 0
+        self._has_work = asyncio.Event()
+        self._idle = asyncio.Event()
+
+    def take(self, written: Written) -> None:
+        """Score the runs that an insert touched."""
+        if self._events_in_hand >= EVENTS_IN_HAND:
+            self.wake(written.runs)
+            return
+        self._in_hand.append(written)
+        self._events_in_hand += sum(map(len, written.runs.values()))
+        self._signal()
+
+    def wake(self, keys: Iterable[RunKey]) -> None:
+        self._woken.update(dict.fromkeys(islice(keys, max(RUNS_WAITING - len(self._woken), 0))))
+        self._signal()
+
+    def catch_up(self, keys: Iterable[RunKey]) -> None:
+        """Like `wake`, for what a sweep found: it gives way to live work."""
+        self._old.update(dict.fromkeys(islice(keys, max(RUNS_WAITING - len(self._old), 0))))
+        self._signal()
+
+    async def settled(self) -> None:
+        """Returns when all that was woken so far is scored."""
+        self._signal()
+        await self._idle.wait()
+
+    async def run(self) -> None:
+        """Until cancelled. It outlasts an outage of the ledger."""
+        while True:
+            await self._has_work.wait()
+            in_hand, self._in_hand, self._events_in_hand = self._in_hand, [], 0
+            keys = {key for written in in_hand for key in written.runs}
+            keys.update(_pop(self._woken, RUNS_AT_ONCE), _pop(self._old, OLD_RUNS_AT_ONCE))
+            self._scoring = len(keys)
+            self._report()
+            if not keys:
+                self._has_work.clear()
+                self._idle.set()
+                continue
+            try:
+                tally = await asyncio.to_thread(_refresh, self._runner, keys, in_hand)
+            except LedgerUnavailable as error:
+                log.warning("scoring waits for the ledger: %s", error)
+                telemetry.ERRORS.labels("ledger").inc()
+                self.wake(keys)
+                await asyncio.sleep(1)
+            else:
+                self.backlog.progressed()
+                telemetry.count(tally)
+                self._on_owed(tally.owed)
+
+    def _signal(self) -> None:
+        self._idle.clear()
+        self._has_work.set()
+        self._report()
+
+    def _report(self) -> None:
+        in_hand = sum([len(written.runs) for written in self._in_hand])
+        self.backlog.waiting(self._scoring + in_hand + len(self._woken) + len(self._old))
+
+
+def _pop(queue: dict[RunKey, None], most: int) -> list[RunKey]:
+    keys = list(islice(queue, most))
+    for key in keys:
+        del queue[key]
+    return keys
+
+
+def _refresh(runner: Runner, keys: Collection[RunKey], in_hand: Sequence[Written]) -> Tally:
+    """A run that cannot be scored holds up no other. It stays owed, and each sweep tries it again."""
+    try:
+        return runner.refresh(keys, in_hand)
+    except LedgerUnavailable:
+        raise
+    except Exception:
+        if len(keys) == 1:
+            log.exception("cannot score %r", *keys)
+            telemetry.ERRORS.labels("scoring").inc()
+            return Tally()
+    ordered = list(keys)
+    tally = _refresh(runner, ordered[: len(ordered) // 2], ())
+    tally.add(_refresh(runner, ordered[len(ordered) // 2 :], ()))
+    return tally
