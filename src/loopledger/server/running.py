@@ -13,7 +13,7 @@ from aiohttp import web
 from loopledger.config.project import Project
 from loopledger.ledger.store import Store
 from loopledger.schemas.events import RunKey
-from loopledger.server import events, status
+from loopledger.server import events, page, status, traces
 from loopledger.server.access import Access
 from loopledger.server.backend import Backend, LedgerBackend
 from loopledger.server.listening import DRAIN_SECONDS, in_background, listening
@@ -82,6 +82,8 @@ async def serving(
     backend.checks.append(lambda: scorer.backlog.problem)
     app = base_app(backend, access)
     events.setup(app, backend, events.ledger_intake(backend))
+    traces.setup(app, backend)
+    page.setup(app, backend)
     async with AsyncExitStack() as stack:
         jobs = [scorer.run(), run_chores(runner, wake_free, wake_paid), *([lane.run()] if lane else [])]
         await stack.enter_async_context(in_background(*jobs))
