@@ -3,8 +3,8 @@
 from difflib import get_close_matches
 from typing import Any
 
-from loopledger.ingest.text import Spelled
 from loopledger.ingest.values import identifier
+from loopledger.ingest.yaml_values import Spelled
 from loopledger.schemas.cases import Case, Expected, ExpectedEffect
 
 _PARTS = ("ranked", "terms", "effects")

@@ -8,10 +8,11 @@ from typing import Any
 
 from loopledger.ingest.case_shapes import case_of, grade
 from loopledger.ingest.items import Rejection
-from loopledger.ingest.records import RecordReader, parse_json
+from loopledger.ingest.records import RecordReader, parse_json, starts_as_json
 from loopledger.ingest.tables import Table, read_table
-from loopledger.ingest.text import parse_yaml, read_text
+from loopledger.ingest.text import Unreadable, read_text
 from loopledger.ingest.values import identifier, number
+from loopledger.ingest.yaml_values import parse_yaml
 from loopledger.schemas.cases import Case, Expected, ExpectedEffect
 from loopledger.schemas.errors import InputError
 
@@ -40,7 +41,7 @@ def read_cases(path: Path) -> list[Case]:
     try:
         if suffix in (".yaml", ".yml"):
             cases = _cases(_documents([("", parse_yaml(text, path, exact=False))]))
-        elif suffix in (".json", ".jsonl", ".ndjson") or re.match(r'[\s\[]*\{\s*"', text):
+        elif suffix in (".json", ".jsonl", ".ndjson") or starts_as_json(text):
             cases = _cases(_documents(_json(text)))
         elif table := read_table(io.StringIO(text), _is_header):
             cases = _from_table(table)
@@ -48,7 +49,7 @@ def read_cases(path: Path) -> list[Case]:
             cases = _from_qrels(text)
         else:
             raise ValueError("header: no row names case_id; for YAML, end the file's name in .yaml")
-    except ValueError as error:
+    except (ValueError, Unreadable) as error:
         raise InputError(f"{path}, {error}") from None
     if not cases:
         raise InputError(f"{path}: the file holds no cases")
@@ -101,7 +102,7 @@ def _column(name: str) -> str | None:
 
 
 def _is_header(names: list[str]) -> bool:
-    return "case_id" in map(_column, names) and sum(map(bool, names)) > 1
+    return "case_id" in map(_column, names)
 
 
 def _from_table(table: Table) -> list[Case]:

@@ -35,7 +35,7 @@ class Conversation:
     status: Status | None = None
     verdict: dict[str, Any] | None = None  # the fields of a score of the whole run
 
-    def draft(self, place: str, options: ReadOptions) -> Draft:
+    def draft(self, place: str, size: int, options: ReadOptions) -> Draft:
         return Draft(self.run_id, place, lambda time: list(_Builder(self, options, time).events()))
 
 

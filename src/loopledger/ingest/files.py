@@ -1,33 +1,32 @@
 """Tells from its content what kind of file this is, and hands it to that kind's reader."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, get_args
+from typing import Any, BinaryIO, TextIO
 
-from loopledger.ingest import tau_bench, transcripts
+from loopledger.ingest import native, tau_bench, transcripts
 from loopledger.ingest.items import Item, ReadOptions, Rejection
+from loopledger.ingest.logs import Log
 from loopledger.ingest.messages import message_body
-from loopledger.ingest.native import read_events
-from loopledger.ingest.records import Record, RecordReader
+from loopledger.ingest.records import Record, RecordReader, starts_as_json
 from loopledger.ingest.scores import ScoreTable, is_score_header
 from loopledger.ingest.tables import read_table
-from loopledger.ingest.text import CHUNK_BYTES, as_stream, as_text, peek, reading, unzipped, utf8
-from loopledger.schemas.errors import InputError, UsageError
-from loopledger.schemas.events import Event
-from loopledger.schemas.limits import MAX_REQUEST_BYTES
+from loopledger.ingest.text import HEAD_BYTES, as_text, reading, unzipped
+from loopledger.schemas.errors import InputError
 
 FORMATS = ("events", "openai", "anthropic", "tau-bench", "scores", "otlp")
 _PROTOBUF_SUFFIXES = (".pb", ".binpb")
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", *_PROTOBUF_SUFFIXES)
-_EVENT_TYPES = tuple(event.__struct_config__.tag for event in get_args(Event))
-_JSON_START = re.compile(rb'[\s\[]*\{\s*"')
-_EMPTY = re.compile(rb"\s*(\[\s*\]\s*)?")
-_OTLP_START = re.compile(rb'[\s\[]*\{\s*"resource_?[sS]pans"')
+_EMPTY = re.compile(r"\s*+(\[\s*\]\s*)?")
+_OTLP_START = re.compile(r'[\s\[]*+\{\s*"resource_?[sS]pans"')
 _CONTAINERS = {b"PK\x03\x04": "a zip archive or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
 _SAMPLE_RECORDS = 100
+_BY_RECORD = "openai"  # Its reader takes each record by its own shape, whatever the format.
 
 
 def expand(paths: Iterable[Path]) -> list[Path]:
@@ -62,92 +61,81 @@ def read(stream: BinaryIO, name: str, options: ReadOptions, format: str | None =
 
     Raises InputError if the kind cannot be told or the bytes cannot be read, possibly after some items.
     """
-    if format not in (None, *FORMATS):
-        raise UsageError(f"--format {format} is not one of {', '.join(FORMATS)}")
     with reading(name):
-        chunks = unzipped(stream)
-        if format in (None, "otlp") and _has_suffix(name, _PROTOBUF_SUFFIXES):
-            yield from _otlp(chunks, name, options)
+        binary = unzipped(stream)
+        start, text = binary.peek(), as_text(binary)
+        if container := _CONTAINERS.get(start[:4]):
+            raise InputError(f"{name}: this is {container}; unpack it, or save the sheet as CSV")
+        head = io.StringIO(start.decode(text.encoding, "replace"), newline=None).read()
+        is_whole = len(start) < HEAD_BYTES
+        if is_whole and _EMPTY.fullmatch(head):
             return
-        head, chunks = peek(utf8(chunks))
-        if _EMPTY.fullmatch(head) and len(head) < CHUNK_BYTES:
-            return
-        if format is None:
-            format, chunks = _detect(head, chunks, name)
+        format = format or _detect(head, is_whole, name)
         if format == "otlp":
-            yield from _otlp(chunks, name, options)
+            from loopledger.ingest import otlp  # Protobuf is slow to import.
+
+            yield from otlp.read(binary, name, options)
         elif format == "scores":
-            table = read_table(as_text(chunks), is_score_header)
+            table = read_table(text, is_score_header)
             if table is None:
                 raise InputError(f"{name}: no header row has a run_id column, as in run_id,metric,score")
             yield from ScoreTable(table, name, options)
-        elif format == "events":
-            yield from read_events(head, chunks)
+        elif format == "events" and native.is_line_per_event(head):
+            yield from native.read_lines(text)
         else:
-            yield from _runs(chunks, options)
-
-
-def _otlp(chunks: Iterator[bytes], name: str, options: ReadOptions) -> Iterator[Item]:
-    from loopledger.ingest import otlp  # Protobuf is slow to import.
-
-    yield from otlp.read(as_stream(chunks), name, options)
+            yield from _by_record(text, options)
 
 
 def _kind(value: Any) -> str | None:
-    if isinstance(value, dict) and value.get("type") in _EVENT_TYPES:
+    if native.is_event(value):
         return "events"
     if isinstance(value, dict) and ("resourceSpans" in value or "resource_spans" in value):
         return "otlp"
-    if tau_bench.is_trial(value):
-        return "tau-bench"
-    if message_body(value) or transcripts.messages_of(value) or transcripts.is_log_note(value):
-        return "openai"  # One reader takes both styles.
-    return None
+    if tau_bench.is_trial(value) or message_body(value) or transcripts.messages_of(value):
+        return _BY_RECORD
+    return _BY_RECORD if transcripts.is_log_note(value) else None
 
 
-def _detect(head: bytes, chunks: Iterator[bytes], name: str) -> tuple[str, Iterator[bytes]]:
-    """The format, and all the chunks again."""
-    if container := _CONTAINERS.get(head[:4]):
-        raise InputError(f"{name}: this is {container}; unpack it, or save the sheet as CSV")
-    if _OTLP_START.match(head):
-        return "otlp", chunks
-    is_json = _JSON_START.match(head)
-    if not is_json and read_table(as_text([head]), is_score_header):
-        return "scores", chunks
-    sampled: list[bytes] = []
-
-    def sample() -> Iterator[bytes]:
-        room = MAX_REQUEST_BYTES + CHUNK_BYTES if is_json else 1
-        while room > 0 and (chunk := next(chunks, None)) is not None:
-            sampled.append(chunk)
-            room -= len(chunk)
-            yield chunk
-
-    cause = "it has no events, messages, trials or spans, and no header row with run_id"
-    for index, record in enumerate(islice(RecordReader(as_text(sample())), _SAMPLE_RECORDS)):
+def _detect(head: str, is_whole: bool, name: str) -> str:
+    if _has_suffix(name, _PROTOBUF_SUFFIXES) or _OTLP_START.match(head):
+        return "otlp"
+    is_json = starts_as_json(head)
+    if not is_json and read_table(io.StringIO(head), is_score_header):
+        return "scores"
+    sample = list(islice(RecordReader(io.StringIO(head)), _SAMPLE_RECORDS))
+    for record in sample:
         if isinstance(record, Record) and (kind := _kind(record.value)):
-            return kind, chain(sampled, chunks)
-        if isinstance(record, Rejection) and is_json and not index:
-            cause = f"{record.place}: {record.reason}"
-    raise InputError(f"{name}: {cause}. If it is one of {', '.join(FORMATS)}, say which with --format")
+            return kind
+    if is_json and isinstance(first := sample[0], Rejection):
+        if not is_whole:
+            return _BY_RECORD  # The first record may be longer than the head.
+        raise InputError(f"{name}: {first.place}: {first.reason}")
+    raise InputError(
+        f"{name}: it has no events, messages, trials or spans, and no header row with run_id. "
+        f"If it is one of {', '.join(FORMATS)}, say which with --format"
+    )
 
 
-def _runs(chunks: Iterator[bytes], options: ReadOptions) -> Iterator[Item]:
-    log, trials = transcripts.Log(options), tau_bench.Trials(options)
-    for record in RecordReader(as_text(chunks)):
-        if isinstance(record, Rejection):
-            yield record
-            continue
-        try:
-            if tau_bench.is_trial(record.value):
-                yield trials.read(record.value).draft(record.place, options)
-            elif message_body(record.value):
-                log.add(record)
-            elif messages := transcripts.messages_of(record.value):
-                conversation = transcripts.read_conversation(record.value, messages, options)
-                yield conversation.draft(record.place, options)
-            elif not transcripts.is_log_note(record.value):
-                yield record.rejected("not a message with a role, a list of messages or a tau-bench trial")
-        except ValueError as error:
-            yield record.rejected(str(error))
-    yield from log.drafts()
+def _by_record(text: TextIO, options: ReadOptions) -> Iterator[Item]:
+    trials = tau_bench.Trials(options)
+    with closing(Log(options)) as log:
+        for record in RecordReader(text):
+            if isinstance(record, Rejection):
+                yield record
+                continue
+            value = record.value
+            try:
+                if native.is_event(value):
+                    yield native.as_line(record)
+                elif tau_bench.is_trial(value):
+                    yield trials.read(value).draft(record.place, len(record.text), options)
+                elif message_body(value):
+                    log.add(record)
+                elif messages := transcripts.messages_of(value):
+                    conversation = transcripts.read_conversation(value, messages, options)
+                    yield conversation.draft(record.place, len(record.text), options)
+                elif not transcripts.is_log_note(value):
+                    yield record.rejected("not an event, a message, a list of messages or a tau-bench trial")
+            except ValueError as error:
+                yield record.rejected(str(error))
+        yield from log.drafts()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from loopledger.ingest.records import parse_json
-from loopledger.ingest.values import identifier, moment
+from loopledger.ingest.values import identifier, moment, optional_id
 from loopledger.schemas.events import Usage
 
 _ROLES = {
@@ -86,14 +86,14 @@ def read_message(value: Any) -> Message:
     message = Message(
         role,
         time=moment(time) if time else None,
-        line_id=_optional_id(value, "uuid"),
-        parent_id=_optional_id(value, "parentUuid"),
+        line_id=optional_id(value, "uuid"),
+        parent_id=optional_id(value, "parentUuid"),
         sidechain=value.get("isSidechain") is True,
     )
     if role == "tool":
-        call_id, content = _optional_id(body, "tool_call_id"), _result_content(body.get("content"))
+        call_id, content = optional_id(body, "tool_call_id"), _result_content(body.get("content"))
         failed = body.get("is_error") is True or body.get("status") == "error"
-        message.results.append(Result(call_id, _optional_id(body, "name"), content, failed))
+        message.results.append(Result(call_id, optional_id(body, "name"), content, failed))
         return message
     _read_content(message, body.get("content") or body.get("refusal"))
     if role == "assistant":
@@ -117,10 +117,6 @@ def _user_role(message: Message, line: dict[str, Any]) -> str:
     return "user"
 
 
-def _optional_id(fields: dict[str, Any], key: str) -> str | None:
-    return None if fields.get(key) in (None, "") else identifier(fields[key], key)
-
-
 def _read_content(message: Message, content: Any) -> None:
     texts = []
     for part in content if isinstance(content, list) else [] if content is None else [content]:
@@ -134,13 +130,13 @@ def _read_content(message: Message, content: Any) -> None:
             texts.append(str(part.get("text") or part.get("refusal") or ""))
         elif kind.endswith("tool_use"):
             tool = identifier(part.get("name"), "a tool's name")
-            message.calls.append(Call(_optional_id(part, "id"), tool, part.get("input", {})))
+            message.calls.append(Call(optional_id(part, "id"), tool, part.get("input", {})))
         elif kind.endswith("tool_result"):
             result = _result_content(part.get("content"))
             failed = part.get("is_error") is True or (
                 isinstance(result, dict) and str(result.get("type")).endswith("_error")
             )
-            message.results.append(Result(_optional_id(part, "tool_use_id"), None, result, failed))
+            message.results.append(Result(optional_id(part, "tool_use_id"), None, result, failed))
         else:
             message.attachments.append(kind)
     message.text = "\n".join(texts)
@@ -159,9 +155,9 @@ def _read_reply(message: Message, body: dict[str, Any]) -> None:
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
         raise ValueError("tool_calls must be a list of objects")
     message.calls += map(_call, calls)
-    message.reply_id = _optional_id(body, "id")
-    message.model = _optional_id(body, "model")
-    message.stop_reason = _optional_id(body, "stop_reason") or _optional_id(body, "finish_reason")
+    message.reply_id = optional_id(body, "id")
+    message.model = optional_id(body, "model")
+    message.stop_reason = optional_id(body, "stop_reason", "finish_reason")
     if isinstance(body.get("usage"), dict):
         message.usage = _usage(body["usage"])
 
@@ -174,7 +170,7 @@ def _call(call: dict[str, Any]) -> Call:
     elif isinstance(arguments, str):
         with suppress(ValueError):  # Models do write broken JSON, and the call is still a fact.
             arguments = parse_json(arguments)
-    return Call(_optional_id(call, "id"), identifier(function.get("name"), "a tool's name"), arguments)
+    return Call(optional_id(call, "id"), identifier(function.get("name"), "a tool's name"), arguments)
 
 
 def _usage(usage: dict[str, Any]) -> Usage:

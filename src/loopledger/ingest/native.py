@@ -2,68 +2,43 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any, TextIO, get_args
 
 import msgspec
 
 from loopledger.ingest.items import Lines, Rejection
-from loopledger.ingest.records import EXCERPT_CHARS, RecordReader
-from loopledger.ingest.text import as_text
-from loopledger.schemas.limits import MAX_LINE_BYTES
+from loopledger.ingest.records import Record, excerpt
+from loopledger.ingest.text import TOO_LONG, read_line
+from loopledger.schemas.events import Event
 
-BATCH_BYTES = 12 * 2**20
-_NOT_LINES = re.compile(rb'\s*(\[\s*\{|\{\s*[\r\n]\s*"|[^\r\n]+\r[^\r\n])')
-
-
-def read_events(head: bytes, chunks: Iterator[bytes]) -> Iterator[Lines | Rejection]:
-    """`head` is the start of `chunks`. Only an array, indented events or CR line ends are parsed here."""
-    return _reencoded(chunks) if _NOT_LINES.match(head) else _batches(chunks)
+BATCH_CHARS = 2**20
+_TYPES = tuple(event.__struct_config__.tag for event in get_args(Event))
+_ARRAY_OR_INDENTED = re.compile(r'\s*(\[\s*\{|\{[ \t]*\n\s*")')
 
 
-def _batches(chunks: Iterator[bytes]) -> Iterator[Lines | Rejection]:
-    parts: list[bytes] = []
-    size = tail = 0  # bytes in `parts`, and how many of them follow the last line end
+def is_event(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("type") in _TYPES
+
+
+def is_line_per_event(head: str) -> bool:
+    return not _ARRAY_OR_INDENTED.match(head)
+
+
+def as_line(record: Record) -> Lines:
+    line = msgspec.json.encode(record.value) if "\n" in record.text else record.text.encode()
+    return Lines(line, record.line)
+
+
+def read_lines(text: TextIO) -> Iterator[Lines | Rejection]:
     line = 1
-    skipping = False
-    for chunk in chunks:
-        first_end = chunk.find(b"\n")
-        if not skipping and tail + (len(chunk) if first_end < 0 else first_end) > MAX_LINE_BYTES:
-            data = b"".join(parts)
-            if whole := data[: size - tail]:
-                yield Lines(whole, line)
-                line += whole.count(b"\n")
-            start = data[size - tail :][:EXCERPT_CHARS].decode(errors="replace")
-            yield Rejection(f"line {line}", f"the line is longer than {MAX_LINE_BYTES >> 20} MiB", start)
-            parts, size, tail, skipping = [], 0, 0, True
-        if skipping:
-            if first_end < 0:
-                continue
-            chunk, line, skipping = chunk[first_end + 1 :], line + 1, False
-        end = chunk.rfind(b"\n") + 1
-        tail = len(chunk) - end if end else tail + len(chunk)
-        size += len(chunk)
-        if size >= BATCH_BYTES and end:
-            whole = b"".join([*parts, chunk[:end]])
-            yield Lines(whole, line)
-            parts, size, line = [chunk[end:]], tail, line + whole.count(b"\n")
-        else:
-            parts.append(chunk)
-    if size:
-        yield Lines(b"".join(parts), line)
-
-
-def _reencoded(chunks: Iterator[bytes]) -> Iterator[Lines | Rejection]:
-    """Blank lines keep each event at its line number. In an array on one line, that is its position."""
-    batch = bytearray()
-    first = line = 1
-    for record in RecordReader(as_text(chunks)):
-        if isinstance(record, Rejection):
-            yield record
-            continue
-        blank = max(0, record.line - line)
-        batch += b"\n" * blank + msgspec.json.encode(record.value) + b"\n"
-        line += blank + 1
-        if len(batch) >= BATCH_BYTES:
-            yield Lines(bytes(batch), first)
-            batch, first = bytearray(), line
-    if batch:
-        yield Lines(bytes(batch), first)
+    while batch := text.read(BATCH_CHARS):
+        whole, newline, start = batch.rpartition("\n")
+        rest = read_line(text)
+        batch = whole + newline if rest is None else batch + rest
+        if batch and not batch.isspace():
+            # Files that were joined have a byte order mark each.
+            yield Lines(batch.replace("\n\ufeff", "\n").encode(errors="surrogateescape"), line)
+        line += batch.count("\n")
+        if rest is None:
+            yield Rejection(f"line {line}", TOO_LONG, excerpt(start))
+            line += 1

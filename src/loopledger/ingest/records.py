@@ -6,10 +6,14 @@ from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple, TextIO
 
 from loopledger.ingest.items import Rejection
-from loopledger.ingest.text import CHUNK_BYTES, NOT_UTF8, SURROGATE
+from loopledger.ingest.lines import EXCERPT_BYTES
+from loopledger.ingest.text import ENDLESS, MAX_SKIPPED_BYTES, NOT_UTF8, SURROGATE, Unreadable
 from loopledger.schemas.limits import MAX_NESTING, MAX_REQUEST_BYTES
 
-EXCERPT_CHARS = 200
+_EXCERPT_CHARS = 4 * EXCERPT_BYTES  # more than is kept, so that masking sees a credential whole
+_CHUNK_CHARS = 2**16  # small, because each of the decoder's errors counts the lines of the whole buffer
+_LOOKAHEAD = 200
+_JSON_START = re.compile(r'[\s\[]*+\{\s*"')
 _CONTENT = re.compile(r"[^\s\ufeff\x1a]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _ARRAY = re.compile(r"\[\s*[\[\]{]")
@@ -34,7 +38,11 @@ class Record(NamedTuple):
 
 
 def excerpt(text: str) -> str:
-    return SURROGATE.sub("\ufffd", text[:EXCERPT_CHARS])
+    return SURROGATE.sub("\ufffd", text[:_EXCERPT_CHARS])
+
+
+def starts_as_json(text: str) -> bool:
+    return bool(_JSON_START.match(text))
 
 
 def parse_json(text: str) -> Any:
@@ -78,7 +86,7 @@ class RecordReader:
     def __iter__(self) -> Iterator[Record | Rejection]:
         arrays = 0
         while self._next_char():
-            if len(self._text) - self._at < EXCERPT_CHARS:
+            if len(self._text) - self._at < _LOOKAHEAD:
                 self._read_more()
             if _ARRAY.match(self._text, self._at):
                 arrays += 1
@@ -106,7 +114,7 @@ class RecordReader:
         try:
             value, end = self._decode()
         except ValueError as error:
-            start = self._text[self._at : self._at + EXCERPT_CHARS].partition("\n")[0]
+            start = self._text[self._at : self._at + _EXCERPT_CHARS].partition("\n")[0]
             indent = self._indent if array else ""
             more = self._skip_to(re.compile(rf"\n{indent}(?=[\[{{])"))
             lost = self._line - line > 1 or (array and not more)
@@ -116,9 +124,11 @@ class RecordReader:
         record = Record(value, line, self._text[self._at : end], array, item)
         self._advance(end)
         try:
-            yield record._replace(value=_cleaned(value, record.text))
+            value = _cleaned(value, record.text)
         except ValueError as error:
             yield record.rejected(str(error))
+        else:
+            yield record._replace(value=value)
         return True
 
     def _decode(self) -> tuple[Any, int]:
@@ -138,7 +148,8 @@ class RecordReader:
                     raise ValueError(f"not JSON: it is broken or cut off at line {line}") from None
 
     def _read_more(self) -> bool:
-        more = self._stream.read(max(CHUNK_BYTES, len(self._text) - self._at))
+        held = len(self._text) - self._at
+        more = self._stream.read(max(_CHUNK_CHARS, min(held, MAX_REQUEST_BYTES - held)))
         if more:
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
@@ -149,18 +160,21 @@ class RecordReader:
 
     def _next_char(self) -> str:
         while not (found := _CONTENT.search(self._text, self._at)):
-            self._advance(max(self._at, len(self._text) - EXCERPT_CHARS))
+            self._advance(max(self._at, len(self._text) - _LOOKAHEAD))
             if not self._read_more():
                 return ""
         _, newline, indent = self._text[self._at : found.start()].rpartition("\n")
         if newline:
-            self._indent = indent
+            self._indent = indent[:_LOOKAHEAD]
         self._advance(found.start())
         return found[0]
 
     def _skip_to(self, pattern: re.Pattern[str]) -> bool:
+        skipped = 0
         while not (found := pattern.search(self._text, self._at)):
-            self._advance(max(self._at, len(self._text) - EXCERPT_CHARS))
+            if (skipped := skipped + len(self._text) - self._at) > MAX_SKIPPED_BYTES:
+                raise Unreadable(f"line {self._line}: {ENDLESS}")
+            self._advance(max(self._at, len(self._text) - _LOOKAHEAD))
             if not self._read_more():
                 self._advance(len(self._text))
                 return False

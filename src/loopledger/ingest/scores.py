@@ -56,7 +56,7 @@ def _field(name: str) -> str | None:
 
 
 def is_score_header(names: list[str]) -> bool:
-    return any(_field(name) == "run_id" for name in names) and sum(map(bool, names)) > 1
+    return any(_field(name) == "run_id" for name in names)
 
 
 def _choice(text: str, allowed: Any, what: str) -> str | None:
@@ -87,6 +87,9 @@ class ScoreTable:
         self._columns = {
             field: plain.index(spelling) for spelling, field in reversed(_FIELDS.items()) if spelling in plain
         }
+        numbers = (row.cells[self._columns["iteration"]] for row in table.sample)
+        if self._columns.keys() & {"iteration", "iteration_id"} == {"iteration"} and "0" in numbers:
+            raise InputError(f"{where}: iterations count from 1, not 0; name a column of ids iteration_id")
         self._labels = {column: index for index, column in enumerate(names) if column in LABEL_COLUMNS}
         self._labels |= {m[1]: i for i, column in enumerate(names) if (m := _LABEL_COLUMN.fullmatch(column))}
         self._metrics: dict[str, int] = {}  # the columns of a wide table

@@ -9,12 +9,17 @@ from typing import NamedTuple, TextIO
 
 from loopledger.ingest.items import Rejection
 from loopledger.ingest.records import excerpt
-from loopledger.ingest.text import NOT_UTF8, SURROGATE
+from loopledger.ingest.text import NOT_UTF8, SURROGATE, TOO_LONG, Unreadable, read_line
 from loopledger.schemas.limits import MAX_LINE_BYTES
 
 _TITLE_LINES = 50
+_HEADER_CHARS = 100_000
 _SAMPLE_ROWS = 1000
+_MAX_ROW_LINES = 100_000
+_GUARD = re.compile(r"^'(?=[-=+@])")  # what an export puts before text that would run as a formula
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+
+_Line = tuple[int, str | None]  # its number, and its text unless it is too long
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
@@ -42,18 +47,44 @@ def column_name(text: str) -> str:
 
 def read_table(stream: TextIO, is_header: Callable[[list[str]], bool]) -> Table | None:
     """None if no early line is a header. Empty rows, and the header repeated, are left out."""
-    lines = enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), ""), 1)
+    lines = enumerate(iter(lambda: read_line(stream), ""), 1)
     for number, line in islice(lines, _TITLE_LINES):
+        start = (line or "")[:_HEADER_CHARS]
         for delimiter in ",;\t|":
-            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+            cells = next(csv.reader([start], delimiter=delimiter, skipinitialspace=True), [])
             names = [column_name(cell) for cell in cells]
-            if len(names) > 1 and is_header(names):
-                rows = _rows(lines, delimiter, names)
-                first = list(islice(rows, _SAMPLE_ROWS))
-                sample = [row for row in first if isinstance(row, Row)]
-                mark = _decimal_mark(sample, delimiter)
-                return Table(Row(number, names, line.rstrip()), chain(first, rows), sample, mark)
+            if sum(map(bool, names)) > 1 and is_header(names):
+                return _table(Row(number, names, start.rstrip()), lines, delimiter)
     return None
+
+
+def _table(header: Row, lines: Iterator[_Line], delimiter: str) -> Table:
+    names = header.cells
+    rows = (
+        row
+        for row in _rows(lines, delimiter)
+        if isinstance(row, Rejection) or (any(row.cells) and not all(map(_is_name, row.cells, names)))
+    )
+    first, size = [], 0
+    for row in islice(rows, _SAMPLE_ROWS):
+        first.append(row)
+        if isinstance(row, Row) and (size := size + len(row.text)) > MAX_LINE_BYTES:
+            break
+    # Some programs end every row with a delimiter. In only some rows, a further cell means a split one.
+    most = max(len(names), min((len(row.cells) for row in first if isinstance(row, Row)), default=0))
+    named = max(index for index, name in enumerate(names, 1) if name)
+
+    def fitted(row: Row | Rejection) -> Row | Rejection:
+        if isinstance(row, Rejection):
+            return row
+        if not row.text.isascii() and SURROGATE.search(row.text):
+            return row.rejected(NOT_UTF8)
+        if len(row.cells) > most or any(row.cells[named:]):
+            return row.rejected(f"the row has more cells than the header: quote a cell with {delimiter!r}")
+        return row._replace(cells=row.cells[: len(names)] + [""] * (len(names) - len(row.cells)))
+
+    sample = [row for row in map(fitted, first) if isinstance(row, Row)]
+    return Table(header, map(fitted, chain(first, rows)), sample, _decimal_mark(sample, delimiter))
 
 
 def _decimal_mark(sample: list[Row], delimiter: str) -> str:
@@ -63,42 +94,37 @@ def _decimal_mark(sample: list[Row], delimiter: str) -> str:
     return "," if certain or (commas and delimiter == ";") else "."
 
 
-def _rows(lines: Iterator[tuple[int, str]], delimiter: str, names: list[str]) -> Iterator[Row | Rejection]:
-    taken: list[tuple[int, str]] = []
-    again: deque[tuple[int, str]] = deque()
+def _rows(lines: Iterator[_Line], delimiter: str) -> Iterator[Row | Rejection]:
+    taken: list[_Line] = []  # the lines of the row being read
+    again: deque[_Line] = deque()
+    size = reread = 0
 
     def feed() -> Iterator[str]:
+        nonlocal size
         while line := again.popleft() if again else next(lines, None):
+            size = (size if taken else 0) + len(line[1] or "")
             taken.append(line)
+            if line[1] is None or size > MAX_LINE_BYTES or len(taken) > _MAX_ROW_LINES:
+                raise csv.Error("the row has no end")
             yield line[1]
 
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True):
-                row = Row(taken[0][0], [cell.strip() for cell in cells], "".join(t for _, t in taken))
+                text = "".join(text or "" for _, text in taken).rstrip("\n")
+                yield Row(taken[0][0], [_GUARD.sub("", cell.strip()) for cell in cells], text)
                 taken.clear()
-                if any(row.cells) and not all(map(_is_name, row.cells, names)):
-                    yield _fitted(row, names, delimiter)
             return
         except csv.Error as error:
             # An open quote swallows the rows after it, so those are read again.
-            number, text = taken[0]
-            again.extendleft(reversed(taken[1:]))
+            (number, start), *swallowed = taken
+            reason = f"a quote is misplaced or not closed ({error})" if start else TOO_LONG
+            yield Row(number, [], (start or "").rstrip()).rejected(reason)
+            if (reread := reread + len(swallowed)) > 10 * _MAX_ROW_LINES:
+                raise Unreadable(f"line {number}: too many quotes are not closed") from None
+            again.extendleft(reversed(swallowed))
             taken.clear()
-            yield Row(number, [], text.rstrip()).rejected(f"a quote is misplaced or not closed ({error})")
 
 
 def _is_name(cell: str, name: str) -> bool:
     return column_name(cell) == name
-
-
-def _fitted(row: Row, names: list[str], delimiter: str) -> Row | Rejection:
-    row = row._replace(text=row.text.rstrip("\n"))
-    if len(row.text) >= MAX_LINE_BYTES:
-        return row.rejected(f"the row is longer than {MAX_LINE_BYTES >> 20} MiB")
-    if not row.text.isascii() and SURROGATE.search(row.text):
-        return row.rejected(NOT_UTF8)
-    width = max(index for index, name in enumerate(names, 1) if name)
-    if any(row.cells[width:]):
-        return row.rejected(f"the row has more cells than the header: quote a cell that holds {delimiter!r}")
-    return row._replace(cells=row.cells[: len(names)] + [""] * (len(names) - len(row.cells)))

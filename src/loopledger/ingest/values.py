@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from loopledger.ingest.lines import YEARS
 from loopledger.schemas.limits import MAX_ID_CHARS
 
 _UNKNOWN = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n"}
@@ -16,13 +17,14 @@ _VERDICTS = dict.fromkeys(("true", "yes", "pass", "passed"), 1.0) | dict.fromkey
 )
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_POINT_ZERO = re.compile(rb'("(?:[^"\\]++|\\.)*+")|\.0\b')  # outside strings, which the group keeps
 _DAY_FIRST = re.compile(r"^(\d\d?)\.(\d\d?)\.(\d{4})")
 _YEAR_FIRST = re.compile(r"^(\d{4})[-/](\d\d?)[-/](\d\d?)")
 
 
 def content_id(*content: Any) -> str:
     """128 bits that depend on the values alone, not on key order or spacing, nor on 1.0 against 1."""
-    canonical = re.sub(rb"\.0(?=[,\]}])", b"", msgspec.json.encode(content, order="sorted"))
+    canonical = b"".join(filter(None, _POINT_ZERO.split(msgspec.json.encode(content, order="sorted"))))
     return hashlib.sha256(canonical).hexdigest()[:32]
 
 
@@ -30,6 +32,11 @@ def identifier(value: Any, what: str) -> str:
     if type(value) not in (str, int) or not 0 < len(str(value)) <= MAX_ID_CHARS:
         raise ValueError(f"{what} must be text of 1 to {MAX_ID_CHARS} characters, not {value!r:.60}")
     return str(value)
+
+
+def optional_id(fields: dict[str, Any], *keys: str) -> str | None:
+    """The value of the first key that has one."""
+    return next((identifier(fields[key], key) for key in keys if fields.get(key) not in (None, "")), None)
 
 
 def is_unknown(text: str) -> bool:
@@ -61,7 +68,7 @@ def moment(value: Any) -> datetime:
         text = _DAY_FIRST.sub(r"\3-\2-\1", text)
         text = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text)
         time = datetime.fromisoformat(re.sub(r" (\d:)", r" 0\1", text))
-        if 1970 <= time.year < 2200:
+        if time.year in YEARS:
             return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except ValueError:
         pass
