@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from loopledger.config.gates import Gate
+from loopledger.config.judge import JudgeSettings, SuiteEntry, switch
 from loopledger.config.section import Section
 from loopledger.config.values import Duration, Many
 from loopledger.evaluators.composites import parse_condition
@@ -83,6 +84,8 @@ class ProjectFile(Section):
     metrics: dict[str, MetricEntry] = {}
     composites: dict[str, CompositeEntry] = {}
     gates: dict[str, Gate] = {}
+    judge: Annotated[JudgeSettings, BeforeValidator(switch)] = JudgeSettings(enabled=False)
+    suites: dict[str, Annotated[SuiteEntry, BeforeValidator(switch)]] = {}
     sources: dict[str, SourceEntry] = {}
     masking: Masking = Masking()
     abandon_after: Duration = timedelta(hours=1)

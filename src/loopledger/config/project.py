@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from loopledger.config.file import ProjectFile, read_project_file
+from loopledger.config.judge import suite_evaluators, suite_metrics
 from loopledger.config.plugins import shipped_packs, unknown, user_pack
 from loopledger.evaluators.base import Evaluator, Pack
 from loopledger.ingest.cases import read_cases
@@ -17,7 +18,7 @@ from loopledger.schemas.errors import UsageError
 from loopledger.schemas.masking import Masker
 from loopledger.schemas.scores import Composite, Metric
 
-MOVABLE_INPUTS = dict.fromkeys(("ranked", "terms", "pack", "observation", "decision", "frame"))
+MOVABLE_INPUTS = dict.fromkeys(("ranked", "terms", "card", "pack", "observation", "decision", "frame"))
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,17 @@ def build_project(
 ) -> Project:
     """`folder` is where the file's paths start from; None if there is no file."""
     root = folder or Path.cwd()
+    gates = [each for name, gate in file.gates.items() for each in gate.evaluators(name)]
     packs = [
         *shipped_packs(file.packs),
         *(user_pack(reference, root) for reference in file.evaluators),
-        Pack(name="gates", evaluators=tuple(gate.evaluator(name) for name, gate in file.gates.items())),
+        Pack(name="gates", evaluators=tuple(gates)),
         *extra,
     ]
+    metrics, masker = _metrics(file, packs), Masker(file.masking.patterns, file.masking.fields)
     evaluators = tuple(each for pack in packs for each in pack.evaluators)
+    if judge or file.judge.enabled:
+        evaluators += tuple(suite_evaluators(file.judge, file.suites, metrics, masker))
     for name, count in Counter(each.name for each in evaluators).items():
         if count > 1:
             raise UsageError(f"two evaluators are called {name!r}; rename one")
@@ -65,14 +70,14 @@ def build_project(
     definition = Definition(
         evaluators=tuple(each.description for each in evaluators),
         stages=tuple(stages),
-        metrics=_metrics(file, packs),
+        metrics=metrics,
         composites=tuple(composites.values()),
         cases=_cases([root / name for name in file.cases]),
         sources={name: Source(entry.path, entry.stage) for name, entry in file.sources.items()},
         abandon_after_seconds=file.abandon_after.total_seconds(),
         from_file=folder is not None,
     )
-    return Project(file, evaluators, definition, Masker(file.masking.patterns, file.masking.fields))
+    return Project(file, evaluators, definition, masker)
 
 
 def _metrics(file: ProjectFile, packs: list[Pack]) -> dict[str, Metric]:
@@ -83,6 +88,7 @@ def _metrics(file: ProjectFile, packs: list[Pack]) -> dict[str, Metric]:
             metrics[metric.name] = structs.replace(
                 metric, stage=metric.stage or each.stage, layer=metric.layer or each.layer
             )
+    metrics |= suite_metrics(file.suites, metrics)
     for name, entry in file.metrics.items():
         known = Definition(metrics=metrics).metric(name)
         if known is None:

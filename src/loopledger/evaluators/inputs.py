@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from loopledger.evaluators.text import is_blank
 from loopledger.schemas.cases import Expected, ExpectedEffect
 from loopledger.schemas.definitions import Source
 from loopledger.schemas.iterations import Effect, Iteration, Run, Step, Subject
 
 Sources = Mapping[str, Source]
 
-# How far back `earlier_frames` looks, which keeps the cost of an iteration flat in a long run.
+# How far back `earlier_frames` and `conversation` look, which keeps the cost of an iteration flat in a long run.
 EARLIER_FRAMES = 20
 
 
@@ -96,6 +97,40 @@ def _query(subject: Subject, sources: Sources) -> Any:
     return subject.input
 
 
+def _earlier_checks(subject: Subject, sources: Sources) -> Any:
+    frames = _frames_before(subject, sources, EARLIER_FRAMES)
+    return [frame["first_check"] for frame in frames if frame.get("first_check")] or None
+
+
+def _answer(subject: Subject, sources: Sources) -> Any:
+    """The output of a turn that has no frame."""
+    return None if _frame(subject, sources) is not None or is_blank(subject.output) else subject.output
+
+
+def _conversation(subject: Subject, sources: Sources) -> Any:
+    """The turns before an iteration, or all those of a run. Oldest first."""
+    turns = subject.iterations if isinstance(subject, Run) else []
+    earlier = _previous(subject)
+    while earlier is not None and len(turns) < EARLIER_FRAMES:
+        turns.insert(0, earlier)
+        earlier = _previous(earlier)
+    return [
+        {"input": turn.input, "steps": turn.steps, "effects": turn.effects, "output": turn.output}
+        for turn in turns
+    ] or None
+
+
+def _reviewed_decision(subject: Subject, sources: Sources) -> Any:
+    """A review's context with its last reply. None while a call is pending, or for another use of the word."""
+    review = INPUTS["decision"].read(subject, sources)
+    if _dig(review, "context.evaluation_protocol") is None:
+        return None
+    attempts = review.get("attempts")
+    reply = _dig(attempts[-1] if type(attempts) is list and attempts else review, "reply")
+    context = {key: review["context"].get(key) for key in ("question", "hypotheses", "evidence")}
+    return None if reply is None else context | {"decision": reply}
+
+
 INPUTS: dict[str, Input] = {
     "input": _field("input"),
     "output": _field("output"),
@@ -114,10 +149,14 @@ INPUTS: dict[str, Input] = {
     "expected_effects": _expected("effects", list[ExpectedEffect]),
     "ranked": _step_output("ranked", merge=True),
     "terms": _step_output("terms", merge=True),
+    "card": _step_output("card"),
     "pack": _step_output("pack"),
     "observation": _step_output("observation"),
     "decision": _step_output("decision"),
+    "reviewed_decision": Input(_reviewed_decision),
     "frame": Input(_frame),
+    "answer": Input(_answer),
+    "conversation": Input(_conversation),
     "query": Input(_query),
     "previous_input": _of_previous("input"),
     "previous_output": _of_previous("output"),
@@ -125,6 +164,7 @@ INPUTS: dict[str, Input] = {
     "earlier_frames": Input(
         lambda subject, sources: _frames_before(subject, sources, EARLIER_FRAMES) or None
     ),
+    "earlier_checks": Input(_earlier_checks),
     "iteration_count": Input(
         lambda subject, _: len(subject.iterations) if isinstance(subject, Run) else None
     ),

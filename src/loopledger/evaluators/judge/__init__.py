@@ -1,1 +1,1 @@
-"""Suites that a model scores."""
+"""The judge's rubrics, prompts and verdicts. The calls are made in workers/judging."""
