@@ -37,7 +37,8 @@ def case_of(value: Any) -> Case:
 
 def grade(value: Any, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e300:
-        raise ValueError(f"the grade of {name!r} must be a number of 0 or more, not {value!r:.60}")
+        shown = "unknown" if value is None else repr(value)
+        raise ValueError(f"the grade of {name!r} must be a number of 0 or more, not {shown:.60}")
     return float(value)
 
 

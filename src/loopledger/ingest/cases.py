@@ -3,8 +3,10 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from loopledger.ingest.case_shapes import case_of, grade
 from loopledger.ingest.items import Rejection
@@ -49,11 +51,23 @@ def read_cases(path: Path) -> list[Case]:
             cases = _from_qrels(text)
         else:
             raise ValueError("header: no row names case_id; for YAML, end the file's name in .yaml")
+        _check_spellings(cases)
     except (ValueError, Unreadable) as error:
         raise InputError(f"{path}, {error}") from None
     if not cases:
         raise InputError(f"{path}: the file holds no cases")
     return cases
+
+
+def _check_spellings(cases: list[Case]) -> None:
+    """`Theory` beside `theory` would split one metric in two."""
+    spellings: dict[tuple[str, str], str] = {}
+    for case in cases:
+        for part in ("ranked", "terms"):
+            for name in getattr(case.expected, part, None) or ():
+                plain = normalize("NFKC", name).casefold().strip(" .")
+                if (first := spellings.setdefault((part, plain), name)) != name:
+                    raise ValueError(f"case {case.case_id!r}: {name!r} is also spelled {first!r}")
 
 
 def _json(text: str) -> Iterator[tuple[str, Any]]:
@@ -108,9 +122,12 @@ def _is_header(names: list[str]) -> bool:
 def _from_table(table: Table) -> list[Case]:
     columns: dict[str, int] = {}
     for index, name in enumerate(table.header.cells):
-        if name and columns.setdefault(_column(name) or "", index) != index:
+        if (field := _column(name)) and columns.setdefault(field, index) != index:
             raise ValueError(f"line {table.header.line}: the column {name} repeats an earlier one")
-        if "" in columns:
+    # Another column is a note, unless targets would be lost with it.
+    has_targets = columns.keys() & {"id", "term", "tool", "expected"}
+    for name in table.header.cells:
+        if name and not _column(name) and (not has_targets or get_close_matches(name, _COLUMNS, 1, 0.7)):
             raise ValueError(f"line {table.header.line}: {name!r} is not one of {', '.join(_SPELLINGS)}")
     cases: dict[str, Case] = {}
     for row in table.rows:

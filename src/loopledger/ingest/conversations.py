@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from loopledger.ingest.items import Draft, ReadOptions
@@ -63,6 +64,10 @@ def _entries(messages: Sequence[Message], start: datetime) -> Iterator[_Entry]:
         previous = message
 
 
+def _is_said(message: Message) -> bool:
+    return message.role not in ("system", "context")
+
+
 def _opens_turn(entry: _Entry) -> bool:
     return entry.message.role == "user" and not entry.message.sidechain
 
@@ -108,7 +113,7 @@ class _Builder:
 
     def events(self) -> Iterator[Event]:
         run = self._conversation
-        entries = [entry for entry in _entries(run.messages, self._start) if entry.message.role != "context"]
+        entries = [entry for entry in _entries(run.messages, self._start) if _is_said(entry.message)]
         start = entries[0].time if entries else self._start
         labels = dict(self._options.labels) or None
         yield RunStarted(**self._header(start), case_id=run.case_id, labels=labels, expected=run.expected)
@@ -129,6 +134,8 @@ class _Builder:
         if asked and asked.attachments:
             question = "\n".join([question, *(f"[{kind}]" for kind in asked.attachments)]).strip()
         yield IterationStarted(**self._header(turn[0].time), input=question)
+        if number == 1:
+            yield from self._instructions(turn[0].time)
         replies: dict[str, list[_Entry]] = {}
         for entry in turn:
             if entry.message.role == "assistant":
@@ -144,6 +151,15 @@ class _Builder:
             for index, result in enumerate(entry.message.results):
                 yield self._effect(result, entry, index)
         yield self._finish(turn, replies)
+
+    def _instructions(self, time: datetime) -> Iterator[Event]:
+        """A step of its own, since only a `step_started` has an input, and it would invent a duration."""
+        opening = takewhile(lambda message: not _is_said(message), self._conversation.messages)
+        if text := "\n".join(m.text for m in opening if m.role == "system" and m.text):
+            header = self._header(time, "instructions")
+            yield StepFinished(
+                **header, step_id="instructions", stage="instructions", name="system prompt", output=text
+            )
 
     def _model_call(self, step_id: str, lines: list[_Entry]) -> Iterator[Event]:
         first, last = lines[0], lines[-1]

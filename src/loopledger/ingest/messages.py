@@ -19,8 +19,8 @@ _ROLES = {
     "model": "assistant",
     "tool": "tool",
     "function": "tool",
-    "system": "context",
-    "developer": "context",
+    "system": "system",
+    "developer": "system",
 }
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 
@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
 @dataclass
 class Message:
-    role: str  # user, assistant, tool, context (not said by the user) or interruption
+    role: str  # user, assistant, tool, system, interruption, or context that a runtime added
     text: str = ""
     attachments: list[str] = field(default_factory=list)  # the types of the parts that are not text
     calls: list[Call] = field(default_factory=list)
@@ -79,7 +79,7 @@ def read_message(value: Any) -> Message:
     body = message_body(value)
     if body is None:
         raise ValueError("a message needs a role")
-    role = _ROLES.get(str(body["role"]).lower())
+    role = _ROLES.get(str(body["role"]).strip().lower())
     if role is None:
         raise ValueError(f"the role {body['role']!r:.60} is not user, assistant, tool or system")
     time = value.get("timestamp") or value.get("created_at") or value.get("created")

@@ -140,12 +140,13 @@ class RecordReader:
             except json.JSONDecodeError as error:
                 wants_more = error.msg.startswith("Unterminated") or len(self._text) - error.pos < 12
                 line = self._line + self._text.count("\n", self._at, error.pos)
+                problem = f"not JSON: {error.msg.removesuffix(' at')} at line {line}"
                 if not wants_more:
-                    raise ValueError(f"not JSON: {error.msg.removesuffix(' at')} at line {line}") from None
+                    raise ValueError(problem) from None
                 if len(self._text) - self._at > MAX_REQUEST_BYTES:
                     raise ValueError(f"a record is longer than {MAX_REQUEST_BYTES >> 20} MiB") from None
                 if not self._read_more():
-                    raise ValueError(f"not JSON: it is broken or cut off at line {line}") from None
+                    raise ValueError(f"{problem}, where the file ends") from None
 
     def _read_more(self) -> bool:
         held = len(self._text) - self._at

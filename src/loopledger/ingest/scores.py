@@ -25,16 +25,7 @@ SPELLINGS = {
     "value": ("value", "score", "rating", "grade"),
     "source": ("source",),
     "rater": ("rater", "annotator", "reviewer", "labeler", "labeller"),
-    "explanation": (
-        "explanation",
-        "reason",
-        "reasoning",
-        "rationale",
-        "comment",
-        "comments",
-        "notes",
-        "note",
-    ),
+    "explanation": ("explanation", "reason", "reasoning", "comment", "comments", "notes", "note"),
     "time": ("time", "timestamp", "created_at", "date"),
     "kind": ("kind", "iteration_kind"),
     "case_id": ("case_id", "case", "task_id"),
@@ -44,10 +35,12 @@ SPELLINGS = {
     "floor": ("floor",),
     "label": ("label", "cause"),
 }
+TRIAGE = "triage"  # its verdict is a word
 LABEL_COLUMNS = ("version", "model", "environment", "variant", "experiment")
 _FIELDS = {spelling.replace("_", ""): field for field, names in SPELLINGS.items() for spelling in names}
 _LABEL_COLUMN = re.compile(r"labels?[.:_]_?(.+)")
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+")
+_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|average|mean):?", re.IGNORECASE)
 _WHOLE = re.compile(r"0*([0-9]{1,9})([.,]0+)?")
 
 
@@ -87,35 +80,45 @@ class ScoreTable:
         self._columns = {
             field: plain.index(spelling) for spelling, field in reversed(_FIELDS.items()) if spelling in plain
         }
-        numbers = (row.cells[self._columns["iteration"]] for row in table.sample)
-        if self._columns.keys() & {"iteration", "iteration_id"} == {"iteration"} and "0" in numbers:
-            raise InputError(f"{where}: iterations count from 1, not 0; name a column of ids iteration_id")
         self._labels = {column: index for index, column in enumerate(names) if column in LABEL_COLUMNS}
         self._labels |= {m[1]: i for i, column in enumerate(names) if (m := _LABEL_COLUMN.fullmatch(column))}
-        self._metrics: dict[str, int] = {}  # the columns of a wide table
+        self._metrics = self._metric_columns(names, where)
+        self._by_people = {source.lower() for source in self._sampled("source") if source} == {HUMAN}
+        if "0" in self._sampled("iteration") and "iteration_id" not in self._columns:
+            raise InputError(f"{where}: iterations count from 1, not 0; name a column of ids iteration_id")
+
+    def _sampled(self, field: str) -> set[str]:
+        index = self._columns.get(field)
+        return set() if index is None else {row.cells[index] for row in self._table.sample}
+
+    def _metric_columns(self, names: list[str], where: str) -> dict[str, int]:
+        """Empty if the table has a row per score."""
         values = [column for column in names if _field(column) == "value"]
         if "metric" in self._columns and (values or "label" in self._columns):
             if len(values) > 1:
                 raise InputError(f"{where}: both {values[0]} and {values[1]} could be the score; rename one")
-            return
+            return {}
         if values:
             raise InputError(f"{where}: no column says what {values[0]} measures; add one named metric")
-        self._metrics = {
+        metrics = {
             column: index
             for index, column in enumerate(names)
             if column and not _field(column) and index not in self._labels.values()
         }
         metric = self._columns.get("metric")
-        if not self._metrics or (metric is not None and names[metric] != "name"):
+        if not metrics or (metric is not None and names[metric] != "name"):
             raise InputError(f"{where}: no column holds the scores; name it score or value")
+        return metrics
 
     def __iter__(self) -> Iterator[Item]:
         for column, index in list(self._metrics.items()):
-            if column != "triage" and self._holds_text(index):
+            if column != TRIAGE and self._holds_text(index):
                 del self._metrics[column]
                 yield self._table.header.rejected(
                     f"the column {column} holds no scores: remove it, or name it label.{column}"
                 )
+                if not self._metrics:
+                    return
         for row in self._table.rows:
             if isinstance(row, Rejection):
                 yield row
@@ -141,13 +144,14 @@ class ScoreTable:
         return bool(cells)
 
     def _scores(self, cells: dict[str, str], row: Row) -> Iterator[tuple[str, str, str]]:
-        if "metric" in cells and not self._metrics:
-            yield cells["metric"], cells.get("value", ""), cells.get("label", "")
-        for metric, index in self._metrics.items():
-            if metric != "triage":
-                yield metric, row.cells[index], cells.get("label", "")
-            elif row.cells[index]:
-                yield metric, "", row.cells[index]
+        """Each metric with its score and its label."""
+        texts = {metric: row.cells[index] for metric, index in self._metrics.items()}
+        label = cells.get("label", "")
+        for metric, text in (texts or {cells["metric"]: cells.get("value", "")}).items():
+            if metric.lower() != TRIAGE:
+                yield metric, text, label
+            elif label or text:
+                yield TRIAGE, "", label or text
 
     def _subject(self, cells: dict[str, str], row: Row) -> dict[str, Any]:
         """The fields that the scores of a row share."""
@@ -156,6 +160,10 @@ class ScoreTable:
             raise ValueError(
                 f"a spreadsheet rounded the run id to {cell['run_id']}: format the column as text"
             )
+        if _SUMMARY.fullmatch(cell["run_id"]):
+            raise ValueError(f"{cell['run_id']} looks like a summary of the other rows, not a run: remove it")
+        if self._by_people and not cell["source"]:
+            raise ValueError(f"source is empty, where other rows have {HUMAN}: fill it in")
         labels = {label: row.cells[index] for label, index in self._labels.items() if row.cells[index]}
         fields: dict[str, Any] = {
             "project": identifier(cell["project"] or self._options.project, "project"),
@@ -181,6 +189,8 @@ class ScoreTable:
     def _draft(self, subject: dict[str, Any], metric: str, text: str, label: str, row: Row) -> Draft:
         value = number(text, f"the {metric} score", self._table.decimal_mark)
         fields = subject | {"metric": identifier(metric, "metric"), "value": value, "label": label or None}
+        if metric == TRIAGE:
+            fields.setdefault("source", HUMAN)
         identity = ("project", "run_id", "iteration_id", "metric", "source", "writer", "time")
         line, first = self._seen.setdefault(tuple(map(fields.get, identity)), (row.line, (value, label)))
         if first != (value, label):

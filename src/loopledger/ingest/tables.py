@@ -79,6 +79,8 @@ def _table(header: Row, lines: Iterator[_Line], delimiter: str) -> Table:
             return row
         if not row.text.isascii() and SURROGATE.search(row.text):
             return row.rejected(NOT_UTF8)
+        if len(row.cells) == 1:
+            return row.rejected(f"the row has no {delimiter!r}: remove it if it is a note")
         if len(row.cells) > most or any(row.cells[named:]):
             return row.rejected(f"the row has more cells than the header: quote a cell with {delimiter!r}")
         return row._replace(cells=row.cells[: len(names)] + [""] * (len(names) - len(row.cells)))

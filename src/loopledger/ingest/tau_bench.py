@@ -44,7 +44,7 @@ class Trials:
 
     def read(self, value: Any) -> Conversation:
         """Raises ValueError with the cause."""
-        trial = msgspec.convert(value, _Trial)
+        trial = msgspec.convert(value, _Trial, strict=False)
         info = trial.info or _Info()
         case_id = identifier(trial.task_id, "task_id")
         messages = read_messages(trial.traj)

@@ -45,6 +45,8 @@ def read_conversation(value: Any, values: list[Any], options: ReadOptions) -> Co
     if message_body(fields.get("response")):
         values = [*values, fields["response"]]
     messages = read_messages(values)
+    if fields.get("system"):
+        messages.insert(0, read_message({"role": "system", "content": fields["system"]}))
     if isinstance(fields.get("model"), str):
         for message in messages:
             message.model = message.model or fields["model"]

@@ -29,8 +29,10 @@ def content_id(*content: Any) -> str:
 
 
 def identifier(value: Any, what: str) -> str:
-    if type(value) not in (str, int) or not 0 < len(str(value)) <= MAX_ID_CHARS:
-        raise ValueError(f"{what} must be text of 1 to {MAX_ID_CHARS} characters, not {value!r:.60}")
+    if value in (None, ""):
+        raise ValueError(f"{what} is missing")
+    if type(value) not in (str, int) or len(str(value)) > MAX_ID_CHARS:
+        raise ValueError(f"{what} must be text of up to {MAX_ID_CHARS} characters, not {value!r:.60}")
     return str(value)
 
 

@@ -40,6 +40,8 @@ def parse_yaml(text: str, name: object, exact: bool = True) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        if re.search("[\t\xa0]", "".join(text.split("\n")[max(line - 2, 0) : line])):
+            context += "; put plain spaces in place of the tab or no-break space here"
         raise InputError(f"{name}, line {line}: {error.problem}{context}") from error
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
