@@ -165,7 +165,8 @@ class Gate(Section):
     def _has_a_rule(self) -> Self:
         if not self._rules() and not self.match_expected:
             raise ValueError(
-                "give a rule: must_call, never_call, every_call, count, order, distinct_tools or match_expected"
+                "give a rule: must_call, never_call, every_call, count, order, distinct_tools"
+                " or match_expected"
             )
         if len(self.order) == 1:
             raise ValueError("`order` is a list of two or more calls")

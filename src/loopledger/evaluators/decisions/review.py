@@ -17,7 +17,7 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 def _as_stored(value: Any) -> Any:
     """A copy that is the same before and after a trip through JSON, and that its owner cannot change."""
     try:
-        return msgspec.json.decode(_encode(value))
+        return msgspec.json.decode(_encode(msgspec.to_builtins(value, str_keys=True, order="sorted")))
     except (TypeError, ValueError) as error:
         raise InputError(f"a review holds only what JSON can: {error}") from None
 
@@ -70,8 +70,13 @@ class Review(Record, frozen=True):
     ) -> "Review":
         """Freeze a copy of the context, and its protocol. Raises InputError."""
         protocol_of(protocol)
+        hypotheses = list(hypotheses)
+        if len(hypotheses) < 2:
+            raise InputError(
+                f"review {review_id}: give two hypotheses or more, so that one can be counterchecked"
+            )
         context = {"review_id": review_id, "evaluation_protocol": protocol, "question": question}
-        given = {"hypotheses": list(hypotheses), "evidence": list(evidence)}
+        given = {"hypotheses": hypotheses, "evidence": list(evidence)}
         return Review.load(_as_stored({"context": context | given}))
 
     @staticmethod

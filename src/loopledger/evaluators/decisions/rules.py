@@ -20,7 +20,7 @@ GUIDANCE = {
     "missing_countercheck": "Test one alternative: give its prediction, the evidence and the result.",
     "inconsistent_decision": "Make the status, the cause and the alternatives agree.",
     "missing_decision_basis": "Give decision_basis, with a causal explanation and the limits of its scope.",
-    "incomplete_contradiction": "Cite evidence and give a reason. A supported rival alone is no contradiction.",
+    "incomplete_contradiction": "Cite evidence and a reason. A supported rival alone is no contradiction.",
     "unresolved_contradiction": "Resolve it from the evidence, or set sufficient_for_change to false.",
     "missing_uncertainty": "Say in remaining_uncertainty what is still open. You need not research it.",
     "premature_readiness": "Set ready_to_change to false, and keep your confidence. Invent no missing data.",

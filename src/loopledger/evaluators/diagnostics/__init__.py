@@ -1,1 +1,1 @@
-"""Signals that explain a score and never fail an iteration."""
+"""Checks that need no golden case and no judge."""

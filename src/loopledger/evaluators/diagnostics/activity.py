@@ -43,7 +43,7 @@ def _repeats(effects: list[Effect]) -> list[str]:
     return tools
 
 
-def _score(steps: list[Step], effects: list[Effect], duration_ms: float | None = None) -> list[Score] | None:
+def _score(steps: list[Step], effects: list[Effect], duration_ms: float | None = None) -> list[Score]:
     scores = _spending(steps)
     if duration_ms is not None:
         scores.append(Score("latency_ms", duration_ms))
@@ -52,7 +52,7 @@ def _score(steps: list[Step], effects: list[Effect], duration_ms: float | None =
     if effects:
         scores.append(_count("tool_errors", [effect.tool for effect in effects if effect.is_error]))
         scores.append(_count("repeated_calls", _repeats(effects) if len(effects) > 1 else []))
-    return scores or None
+    return scores
 
 
 activity = builtin(

@@ -52,13 +52,13 @@ def _rejected(hypotheses: list[dict[str, Any]]) -> int:
     return sum([hypothesis.get("status") == "rejected" for hypothesis in hypotheses])
 
 
-def _score(frame: Frame, earlier_frames: list[Frame]) -> list[Score] | None:
+def _score(frame: Frame, earlier_frames: list[Frame]) -> list[Score]:
     previous = earlier_frames[-1]
     before, after = hypotheses_of(previous), hypotheses_of(frame)
     dropped = _dropped(previous, frame)
     scores = [s for s in (_repeated_check(frame, earlier_frames), _unmoved(before, after), dropped) if s]
     if not scores:
-        return None
+        return []
     # A rival that was just ruled out may go.
     excused = dropped if _rejected(after) > _rejected(before) else None
     faults = [score.explanation for score in scores if score.value and score is not excused]

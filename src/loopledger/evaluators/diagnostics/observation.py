@@ -19,7 +19,8 @@ def _stems(found: frozenset[str]) -> dict[str, str]:
     return {word: word.removesuffix("s")[:_STEM_CHARS] if word.isalpha() else word for word in found}
 
 
-def _score(observation: Any, input: Any, previous_frame: Any = None) -> list[Score] | None:
+def _score(observation: Any, input: Any, previous_frame: Any) -> list[Score]:
+    """Needs a previous frame, since many other agents call a tool's result an observation."""
     raw = text_of(input)
     said = _stems(content_words(raw) - _REPLIES)
     resolved = set(_stems(content_words(text_of(observation))).values())
@@ -29,12 +30,12 @@ def _score(observation: Any, input: Any, previous_frame: Any = None) -> list[Sco
         why = f"lost: {excerpt(', '.join(lost))}" if lost else ""
         scores.append(Score("observation_kept", 1 - len(lost) / len(said), why))
     opening = words(raw)[:1]
-    if previous_frame is not None and opening and (len(said) <= _FRAGMENT_WORDS or opening[0] in _REFERENCES):
+    if opening and (len(said) <= _FRAGMENT_WORDS or opening[0] in _REFERENCES):
         context = _stems(frozenset(words(text_of(previous_frame)))).values()
         recovered = not resolved.difference(said.values(), _REPLIES).isdisjoint(context)
         why = "" if recovered else "a short or referring observation gained nothing from the previous frame"
         scores.append(Score("observation_stands_alone", float(recovered), why))
-    return scores or None
+    return scores
 
 
 observation_checks = builtin(

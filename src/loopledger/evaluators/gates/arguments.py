@@ -28,7 +28,7 @@ def same(left: Any, right: Any) -> bool:
 
 def _same_booleans(left: Any, right: Any) -> bool:
     if type(left) is dict:
-        return all([_same_booleans(v, right[key]) for key, v in left.items() if type(v) is not str])
+        return all(_same_booleans(v, right[key]) for key, v in left.items() if type(v) is not str)
     if type(left) is list:
         return all(map(_same_booleans, left, right))
     return (type(left) is bool) == (type(right) is bool)
@@ -67,7 +67,7 @@ def present(path: str, wanted: bool) -> Condition:
 
 def one_of(path: str, options: list[Any]) -> Condition:
     text = f"= {shown(options[0])}" if len(options) == 1 else f"one of {shown(options)}"
-    return _on(path, lambda value: value in options and any([same(value, o) for o in options]), text)
+    return _on(path, lambda value: value in options and any(same(value, o) for o in options), text)
 
 
 def within(path: str, low: float | None, high: float | None) -> Condition:

@@ -49,6 +49,8 @@ def mismatch(match: Match, effects: list[Effect], expected: list[ExpectedEffect]
     if match != "subset" and (missing := unmatched(expected, effects)):
         return _missing(missing, effects)
     if match in ("subset", "strict") and (extra := unmatched(effects, expected)):
+        if not expected:
+            return f"expected no call; called {listed(extra)}"
         return f"expected no call beyond {listed(expected)}; also called {listed(extra)}"
     if match in ("any_order", "subset"):
         return None

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import wraps
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 from loopledger.evaluators.base import Evaluator, evaluator
@@ -129,8 +129,8 @@ def gate(
             seen = narrowed(*args, **kwargs)
             return scored(await function(**seen), seen["effects"])
 
-        # `wraps` lends the function's signature and source, which are the evaluator's inputs and version.
+        # The inputs and the version come from the user's function, not from the wrapper.
         wrapper: Callable[..., Any] = check_async if inspect.iscoroutinefunction(function) else check
-        return scope.evaluator(wraps(function)(wrapper), promise, **options)
+        return replace(scope.evaluator(function, promise, **options), function=wrapper)
 
     return build if function is None else build(function)

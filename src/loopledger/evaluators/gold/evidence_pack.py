@@ -53,18 +53,17 @@ def evidence_pack_checks(budget: int, roles: dict[str, int], unpacked: list[str]
         pack: Any, ranked: Any = None, expected_ranked: dict[str, dict[str, float]] | None = None
     ) -> list[Score]:
         if type(pack) is not list:
+            if not strict:
+                return []  # another agent's use of the word
             raise ValueError(f"pack: expected a list of chunks, got {excerpt(repr(pack))}")
         used = _roles_of(pack, roles)
         over = [f"{len(pack)} chunks, and the budget is {budget}"] if len(pack) > budget else []
-        scores = [
-            Score("pack_size", len(pack)),
-            verdict("pack_within_budget", over),
-            verdict("pack_roles_valid", _role_problems(used, roles)),
-        ]
+        scores = [Score("pack_size", len(pack)), verdict("pack_within_budget", over)]
         filled = len(used.keys() & roles.keys())
-        if roles and (filled or not pack):  # else the agent has roles of its own, or none
+        if roles and (strict or filled or not pack):  # else the agent has roles of its own, or none
+            scores.append(verdict("pack_roles_valid", _role_problems(used, roles)))
             scores.append(Score("pack_roles_filled", filled / len(roles)))
-        identified = not pack or any(type(chunk) is not dict or "id" in chunk for chunk in pack)
+        identified = all(type(chunk) is not dict or "id" in chunk for chunk in pack)
         if identified and ranked and expected_ranked:
             available = _retrieved_strict(ranked, expected_ranked, unpacked)
             if available:

@@ -5,9 +5,15 @@ from functools import lru_cache
 from typing import Any
 
 from loopledger.evaluators.text import excerpt
-from loopledger.schemas.scores import Score
+from loopledger.schemas.scores import Metric, Score
 
 STRICT = 1  # the grade from which an id or term is required; any grade above 0 is acceptable
+
+# Terms and rankings share these names, so they have no stage here: each score takes its evaluator's.
+RECALLS = (
+    Metric("recall_strict", layer="gold", description="Share of the strict ids or terms that were found"),
+    Metric("recall_soft", layer="gold", description="Share of all expected ids or terms that were found"),
+)
 
 
 def id_of(item: Any, where: str) -> str:

@@ -1,6 +1,6 @@
 """Rankings against the ids that a case expects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from math import log2
 from operator import mul
@@ -103,15 +103,13 @@ class _Scorer:
         scores = self.scores
         if self.ndcgs:
             found = mean(self.found)
-            scores.append(Score("retrieval_mean_ndcg", mean(self.ndcgs)))
-            scores.append(Score("retrieval_soft_success_rate", found))
-            scores.append(Score("retrieval_zero_hit_rate", 1 - found))
-        else:
-            scores.append(not_applicable("retrieval_mean_ndcg", "no ranked target has expected ids"))
+            scores.append(Score("runtime_retrieval_mean_ndcg", mean(self.ndcgs)))
+            scores.append(Score("runtime_retrieval_all_soft_recall_success_rate", found))
+            scores.append(Score("runtime_retrieval_zero_hit_rate", 1 - found))
         if self.complete:
-            scores.append(Score("retrieval_strict_success_rate", mean(self.complete)))
+            scores.append(Score("runtime_retrieval_all_strict_recall_success_rate", mean(self.complete)))
         if self.first_ranks:
-            scores.append(Score("retrieval_penalised_first_strict_rank", mean(self.first_ranks)))
+            scores.append(Score("runtime_retrieval_penalised_first_strict_rank", mean(self.first_ranks)))
         return scores
 
 
@@ -125,9 +123,6 @@ def _miss(grades: dict[str, float], length: int) -> str:
 
 
 METRICS = (
-    # Query structuring has metrics of these two names too, so each takes its evaluator's stage.
-    Metric("recall_strict", layer="gold", description="Share of the strict ids or terms that were found"),
-    Metric("recall_soft", layer="gold", description="Share of all expected ids or terms that were found"),
     Metric("found_expected", STAGE, "gold", 1, description="The ranking holds something that is expected"),
     *metrics(
         STAGE,
@@ -136,9 +131,9 @@ METRICS = (
         precision="Strict ids among the first k, over k",
         rr_strict="Reciprocal rank of the first strict id",
         rr_soft="Reciprocal rank of the first expected id",
-        retrieval_mean_ndcg="nDCG, averaged over targets",
-        retrieval_strict_success_rate="Share of targets with every strict id found",
-        retrieval_soft_success_rate="Share of targets with something expected found",
+        runtime_retrieval_mean_ndcg="nDCG, averaged over targets",
+        runtime_retrieval_all_strict_recall_success_rate="Share of targets with every strict id found",
+        runtime_retrieval_all_soft_recall_success_rate="Share of targets with something expected found",
     ),
     *metrics(
         STAGE,
@@ -149,10 +144,18 @@ METRICS = (
         strict_hits="Strict ids among the first k",
         soft_hits="Expected ids among the first k",
         first_strict_rank="Rank of the first strict id, where there is one",
-        retrieval_zero_hit_rate="Share of targets with nothing expected found",
-        retrieval_penalised_first_strict_rank="Mean rank of the first strict id; a miss counts k + 1",
+        runtime_retrieval_zero_hit_rate="Share of targets with nothing expected found",
+        runtime_retrieval_penalised_first_strict_rank="Mean rank of the first strict id; a miss counts k + 1",
     ),
 )
+
+
+def _metrics_at(cutoffs: Iterable[Cutoffs]) -> tuple[Metric, ...]:
+    return tuple(
+        Metric(f"{name}_at_{k}", STAGE, "gold", description=f"{name} of the first {k} ids")
+        for k in sorted({k for each in cutoffs if isinstance(each, list) for k in each})
+        for name in ("ndcg", "recall", "precision")
+    )
 
 
 def retrieval_gold(k: Cutoffs | dict[str, Cutoffs]) -> Evaluator:
@@ -161,17 +164,20 @@ def retrieval_gold(k: Cutoffs | dict[str, Cutoffs]) -> Evaluator:
 
     def score(ranked: Any, expected_ranked: dict[str, dict[str, float]] | None = None) -> list[Score]:
         expected = expected_ranked or {}
+        if not expected and type(ranked) not in (dict, list):
+            return []  # another agent's use of the word
         rankings = rankings_of(ranked, expected)
         scorer = _Scorer()
         for target, ranking in rankings.items():
-            if ranking is not None:
-                ids = ids_of(ranking, target)
+            if type(ranking) is list:
                 scorer.describe(target, ranking)
-                if target in expected:
-                    scorer.grade(target, ids, expected[target], cutoffs_of(target))
+            if target in expected and ranking is not None:
+                scorer.grade(target, ids_of(ranking, target), expected[target], cutoffs_of(target))
         for target in expected:
             if rankings.get(target) is None:
-                scorer.pass_over(target, ("ndcg",), "no ranking was recorded for this target")
+                others = excerpt(", ".join(rankings)) or "none"
+                scorer.pass_over(target, ("ndcg",), f"this target has no ranking; recorded: {others}")
         return scorer.finish()
 
-    return builtin("retrieval_gold", score, stage=STAGE, layer="gold", metrics=METRICS, settings=k)
+    declared = METRICS + _metrics_at(k.values() if isinstance(k, dict) else [k])
+    return builtin("retrieval_gold", score, stage=STAGE, layer="gold", metrics=declared, settings=k)

@@ -76,9 +76,7 @@ class _Scorer:
         self.scores += scores_of(_SPANS, field, (blank, count - blank - len(found), *rates))
         return grounded, weak
 
-    def field(
-        self, field: str, recorded: Any, grades: dict[str, float] | None, known: set[str] | None
-    ) -> None:
+    def grade(self, field: str, recorded: Any, grades: dict[str, float], known: set[str] | None) -> None:
         predicted, repeats = _predictions(recorded, field)
         count = len(predicted)
         self.scores += scores_of(_COUNTS, field, (count, repeats))
@@ -87,8 +85,6 @@ class _Scorer:
             unknown = len(predicted.keys() - known)
             self.scores.append(Score(f"out_of_vocabulary.{field}", unknown))
         grounded, weak = (set(), set()) if self.query is None else self.ground(field, predicted, self.query)
-        if grades is None:
-            return
         soft = {term: grade for term, grade in grades.items() if grade > 0}
         strict = {term for term, grade in soft.items() if grade >= STRICT}
         hits, strict_hits = predicted.keys() & soft.keys(), strict.intersection(predicted)
@@ -119,9 +115,30 @@ class _Scorer:
             )
             self.scores += scores_of(_GROUNDED, field, shares)
 
+    def describe(self, field: str, recorded: Any, known: set[str] | None) -> None:
+        """A field that no case grades, as in all live traffic, gets one score or two."""
+        if type(recorded) is not list:
+            self.scores.append(Score(f"field_present.{field}", float(not is_blank(recorded))))
+            return
+        picked = {
+            text_of(item.get("term", item) if type(item) is dict else item).strip() for item in recorded
+        }
+        self.scores.append(Score(f"term_count.{field}", len(picked)))
+        if known is not None:
+            self.scores.append(Score(f"out_of_vocabulary.{field}", len(picked - known)))
+
+    def check_spans(self, items: list[dict[str, Any]], query: str) -> None:
+        absent = [
+            text_of(item.get("term"))
+            for item in items
+            if not (span := normalise(text_of(item["evidence_span"]))) or span not in query
+        ]
+        why = f"no span in the query for: {excerpt(', '.join(absent))}" if absent else ""
+        self.scores.append(Score("terms_quote_query", 1 - len(absent) / len(items), why))
+
     def finish(self, ungroundable: Score | None) -> list[Score]:
         if not self.graded:
-            return [*self.scores, not_applicable("macro_recall_strict", "no terms are expected")]
+            return self.scores
         precision, recall_strict, recall_soft, core, *_ = zip(*self.graded, strict=True)
         return [
             *self.scores,
@@ -133,18 +150,18 @@ class _Scorer:
         ]
 
 
-def _why_ungroundable(terms: dict[str, Any], query: Any) -> Score | None:
+def _why_ungroundable(query: Any, spanless: bool) -> Score | None:
     if query is None:
         return not_applicable("grounded_strict_recall", "no input was recorded")
     if is_blank(query):
         return Score("grounded_strict_recall", None, "the query is blank", "error")
-    items = [item for field in terms.values() if type(field) is list for item in field]
-    if items and not any(type(item) is dict and "evidence_span" in item for item in items):
+    if spanless:
         return not_applicable("grounded_strict_recall", "the terms were recorded without evidence spans")
     return None
 
 
 METRICS = (
+    *metrics(STAGE, "gate", terms_quote_query="Share of the evidence spans that are in the user's words"),
     *metrics(
         STAGE,
         "gold",
@@ -182,7 +199,7 @@ METRICS = (
 
 
 def terms_gold(fields: list[str] | None, vocabulary: dict[str, list[str]]) -> Evaluator:
-    """Grades `fields`, or with None each field that the case lists. Other fields get diagnostics only."""
+    """Grades `fields`, or with None each field that the case lists. Other fields are only counted."""
     known = {field: set(terms) for field, terms in vocabulary.items()}
 
     def score(
@@ -192,20 +209,25 @@ def terms_gold(fields: list[str] | None, vocabulary: dict[str, list[str]]) -> Ev
         input: Any = None,
     ) -> list[Score]:
         if type(terms) is not dict:
+            if not expected_terms:
+                return []  # another agent's use of the word
             raise ValueError(f"terms: expected an object from field to terms, got {excerpt(repr(terms))}")
         expected = expected_terms or {}
         if expected and fields is not None:
             expected = {field: expected.get(field, {}) for field in fields}
         # A continuation's terms may rest on the new observation as well as on the first report.
         said = query if input is None or input == query else [query, input]
-        ungroundable = _why_ungroundable(terms, said)
+        items = [item for field in terms.values() if type(field) is list for item in field]
+        quoted = [item for item in items if type(item) is dict and "evidence_span" in item]
+        ungroundable = _why_ungroundable(said, bool(items) and not quoted)
         scorer = _Scorer(None if ungroundable else normalise(text_of(said)))
         for field in terms | expected:
-            recorded = terms.get(field)
-            if field in expected or type(recorded) is list:
-                scorer.field(field, recorded, expected.get(field), known.get(field))
+            if field in expected:
+                scorer.grade(field, terms.get(field), expected[field], known.get(field))
             else:
-                scorer.scores.append(Score(f"field_present.{field}", float(not is_blank(recorded))))
+                scorer.describe(field, terms[field], known.get(field))
+        if quoted and scorer.query is not None:
+            scorer.check_spans(quoted, scorer.query)
         return scorer.finish(ungroundable)
 
     settings = (fields, vocabulary)

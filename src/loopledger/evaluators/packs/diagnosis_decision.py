@@ -37,46 +37,52 @@ def _counts(failures: Iterable[Failure]) -> list[Score]:
     return [Score(f"decision_failures.{code}", count) for code, count in Counter(_codes(failures)).items()]
 
 
-def _hashes(review: Review, cut: list[str]) -> Score:
-    altered = review.altered_requests()
-    if altered and (cut or MASK.encode() in msgspec.json.encode(review)):
-        return not_applicable("decision_request_intact", "the recording was masked or shortened")
-    problems = [f"the request of call {a.call_ref} does not have the hash {a.request_hash}" for a in altered]
-    return verdict("decision_request_intact", problems)
+def _unless_edited(score: Score, edited: bool) -> Score:
+    """Masking or a cut on the way to the ledger is no fault of the review."""
+    if edited and score.value == 0:
+        return not_applicable(score.metric, "the recording was masked or shortened")
+    return score
 
 
-def _of_review(review: Review, cut: list[str]) -> list[Score]:
+def _of_review(review: Review, edited: bool) -> list[Score]:
     replayed = review.replay()
     changed = [
-        f"call {attempt.call_ref} was stored with {_codes(attempt.failures or ())}, replays with {_codes(now)}"
+        f"call {attempt.call_ref} had {_codes(attempt.failures or ())}, and replays with {_codes(now)}"
         for attempt, now in replayed
         if _codes(attempt.failures or ()) != _codes(now)
     ]
+    altered = [
+        f"the request of call {attempt.call_ref} does not have the hash {attempt.request_hash}"
+        for attempt in review.altered_requests()
+    ]
     if review.pending:
         validity = not_applicable("decision_valid", "the last call is pending")
+    elif rejected := review.attempts[-1].failures:  # a stored rejection is never turned into an approval
+        validity = _validity(rejected)
     else:
-        last, now = replayed[-1]
-        validity = _validity(last.failures or now)  # a stored rejection is never turned into an approval
+        validity = _unless_edited(_validity(replayed[-1][1]), edited)
     return [
         validity,
-        _hashes(review, cut),
-        verdict("decision_replays", changed),
+        _unless_edited(verdict("decision_request_intact", altered), edited),
+        _unless_edited(verdict("decision_replays", changed), edited),
         Score("decision_attempts", len(review.attempts)),
         *_counts([failure for attempt in review.attempts for failure in attempt.failures or ()]),
     ]
 
 
-def _score(decision: Any, cut: list[str]) -> list[Score] | None:
+def _score(decision: Any, cut: list[str]) -> list[Score]:
     context = decision.get("context") if type(decision) is dict else None
     if type(context) is not dict or "evaluation_protocol" not in context:
-        return None  # another agent's use of the word
+        return []  # another agent's use of the word
     review = Review.load(decision)
+    shortened = any(name.endswith(".output") for name in cut)
     if review.attempts:
-        return _of_review(review, cut)
+        return _of_review(review, shortened or MASK.encode() in msgspec.json.encode(decision))
     if "reply" not in decision:
         return [not_applicable("decision_valid", "the review has no attempt and no reply")]
     failures = validate(decision["reply"], review.context)
-    return [_validity(failures), *_counts(failures)]
+    validity = _unless_edited(_validity(failures), shortened)
+    return [validity] if validity.value is None else [validity, *_counts(failures)]
 
 
 _METRICS = (

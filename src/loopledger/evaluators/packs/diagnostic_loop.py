@@ -11,6 +11,7 @@ from loopledger.evaluators.diagnostics.frame_shape import Text, frame_checks
 from loopledger.evaluators.diagnostics.frame_update import frame_update_checks
 from loopledger.evaluators.diagnostics.observation import observation_checks
 from loopledger.evaluators.gold.evidence_pack import evidence_pack_checks
+from loopledger.evaluators.gold.recorded import RECALLS
 from loopledger.evaluators.gold.retrieval import retrieval_gold
 from loopledger.evaluators.gold.terms import terms_gold
 from loopledger.schemas.scores import Composite, Metric
@@ -180,7 +181,7 @@ def pack(**settings: Any) -> Pack:
     return Pack(
         name="diagnostic-loop",
         stages=STAGES,
-        metrics=SUITES,
+        metrics=SUITES + RECALLS,
         evaluators=(
             terms_gold(chosen.fields, chosen.vocabulary),
             observation_checks,
