@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 
 from loopledger.config.gates import Gate
 from loopledger.config.judge import JudgeSettings, SuiteEntry, switch
+from loopledger.config.monitor import Monitor
+from loopledger.config.otlp import Otlp
 from loopledger.config.section import Section
 from loopledger.config.values import Duration, Many
 from loopledger.evaluators.composites import parse_condition
@@ -87,6 +89,8 @@ class ProjectFile(Section):
     judge: Annotated[JudgeSettings, BeforeValidator(switch)] = JudgeSettings(enabled=False)
     suites: dict[str, Annotated[SuiteEntry, BeforeValidator(switch)]] = {}
     sources: dict[str, SourceEntry] = {}
+    monitor: Monitor = Monitor()
+    otlp: Otlp = Otlp()
     masking: Masking = Masking()
     abandon_after: Duration = timedelta(hours=1)
     retention: Duration | None = None

@@ -66,7 +66,7 @@ class JudgeSettings(Section):
     daily_budget: Dollars = 10
     price: Price | None = None
     concurrency: Annotated[int, Field(ge=1, le=512)] = 8
-    retries: Annotated[int, Field(ge=0, le=10)] = 3
+    retries: Annotated[int, Field(ge=0, le=10)] = 4
     max_tokens: Annotated[int, Field(ge=1, le=21_333)] = 6000  # the SDK wants streaming for more
     max_input_bytes: Annotated[int, Field(ge=1000)] = 60_000
 

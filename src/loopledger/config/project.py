@@ -8,6 +8,7 @@ from msgspec import structs
 
 from loopledger.config.file import ProjectFile, read_project_file
 from loopledger.config.judge import suite_evaluators, suite_metrics
+from loopledger.config.ladder import levels
 from loopledger.config.plugins import shipped_packs, unknown, user_pack
 from loopledger.evaluators.base import Evaluator, Pack
 from loopledger.ingest.cases import read_cases
@@ -76,6 +77,7 @@ def build_project(
         sources={name: Source(entry.path, entry.stage) for name, entry in file.sources.items()},
         abandon_after_seconds=file.abandon_after.total_seconds(),
         from_file=folder is not None,
+        ladder=levels(file.stages, evaluators),
     )
     return Project(file, evaluators, definition, masker)
 

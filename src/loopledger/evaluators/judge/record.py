@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from loopledger.producers.encoding import _fit as fit
+from loopledger.producers.encoding import fit
 from loopledger.schemas.iterations import Effect, Step
 from loopledger.schemas.masking import Masker
 
@@ -33,32 +33,21 @@ LEGEND = {
 _TAG = re.compile(r"<(?=[/A-Za-z!?])")
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, model_calls: list[dict[str, Any]]) -> Any:
     """Without ids, times and usage, which tell the judge nothing and would make equal work look different."""
-    if isinstance(value, dict):
-        return {key: _plain(member) for key, member in value.items()}
-    if isinstance(value, Effect):
-        return _present(
-            tool=value.tool, arguments=value.arguments, result=value.result, is_error=value.is_error or None
-        )
-    if isinstance(value, list):
-        return _steps(value) if value and isinstance(value[0], Step) else list(map(_plain, value))
+    match value:
+        case dict():
+            return {key: _plain(member, model_calls) for key, member in value.items()}
+        case list():
+            return [_plain(item, model_calls) for item in value]
+        case Effect(tool, arguments, result, is_error):
+            return _present(tool=tool, arguments=arguments, result=result, is_error=is_error or None)
+        case Step(stage=stage, name=name, input=given, output=output, error=error):
+            step = _present(stage=stage, name=name or None, input=given, output=output, error=error)
+            if value.model and given is not None:
+                model_calls.append(step)
+            return step
     return value
-
-
-def _steps(steps: list[Step]) -> list[dict[str, Any]]:
-    # Each model call's input repeats the one before it.
-    repeated = {id(step) for step in [s for s in steps if s.model and s.input is not None][:-1]}
-    return [
-        _present(
-            stage=step.stage,
-            name=step.name or None,
-            input=None if id(step) in repeated else step.input,
-            output=step.output,
-            error=step.error,
-        )
-        for step in steps
-    ]
 
 
 def _present(**fields: Any) -> dict[str, Any]:
@@ -78,9 +67,13 @@ def render(inputs: Mapping[str, Any], cut: Iterable[str], masker: Masker, most_b
     parts = []
     notes = [f"{name} was shortened when it was recorded" for name in sorted(set(cut))]
     shown: dict[bytes, str] = {}
-    for name, value in inputs.items():
+    model_calls: list[dict[str, Any]] = []
+    plain = _plain(dict(inputs), model_calls)
+    for step in model_calls[:-1]:  # each one's input repeats that of the one before
+        del step["input"]
+    for name, value in plain.items():
         # Under its name, so that masking by field finds it. Before the cut, which could halve a secret.
-        masked = msgspec.json.decode(masker.mask(_json({name: _plain(value)})))
+        masked = msgspec.json.decode(masker.mask(_json({name: value})))
         (value,) = masked.values()
         data = _json(value)
         if (first := shown.setdefault(data, name)) != name and len(data) > 40:
