@@ -9,7 +9,7 @@ _EXTRAS = {
     "embedded": "aiohttp chdb click clickhouse_connect genai_prices google ijson numpy opentelemetry "
     "prometheus_client pydantic rich scipy xxhash yaml",
     "cluster": "aiokafka faust",
-    "judge": "anthropic",
+    "judge": "anthropic nltk",
     "grafana": "grafana_client grafana_foundation_sdk",
 }
 

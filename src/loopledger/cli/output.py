@@ -14,7 +14,7 @@ from rich.text import Text
 
 from loopledger.cli.text import printable
 
-_FIGURE = re.compile(r"[-+–$\d.,% ()/]*(to [-+\d.% ]*)?")
+_FIGURE = re.compile(r"(?:[-+–$\d.,% ()/=→]|to)*")
 
 
 class Heading(NamedTuple):
@@ -24,6 +24,12 @@ class Heading(NamedTuple):
 class Table(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
+
+    def without_empty_columns(self) -> "Table":
+        kept = [
+            at for at in range(len(self.columns)) if not self.rows or any(row[at] != "" for row in self.rows)
+        ]
+        return Table([self.columns[at] for at in kept], [[row[at] for at in kept] for row in self.rows])
 
 
 Block = Heading | Table | str  # a str is a paragraph. All text is shown as it is, never as markup
@@ -52,6 +58,7 @@ def print_blocks(blocks: Iterable[Block]) -> None:
         if isinstance(block, Heading):
             out.print(Text("\n" * bool(position) + printable(block.text), "bold"))
         elif isinstance(block, Table):
+            block = block.without_empty_columns()
             table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
             for index, column in enumerate(block.columns):
                 figures = all(_FIGURE.fullmatch(str(row[index])) for row in block.rows)
@@ -75,6 +82,7 @@ def markdown(blocks: Iterable[Block]) -> str:
         if isinstance(block, Heading):
             parts.append(f"## {_escaped(block.text)}")
         elif isinstance(block, Table):
+            block = block.without_empty_columns()
             rows = [block.columns, ["---"] * len(block.columns), *block.rows]
             parts.append("\n".join(f"| {' | '.join(map(_escaped, row))} |" for row in rows))
         else:

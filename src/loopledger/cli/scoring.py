@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from loopledger.cli.output import progress
+from loopledger.cli.text import counted as counted
 from loopledger.schemas.events import RunKey
 from loopledger.workers.runner import RUNS_READ_AT_ONCE, Runner, Tally
 
@@ -13,10 +14,6 @@ def refresh_with_progress(runner: Runner, keys: Sequence[RunKey], *, retry_error
         for start in bar.track(range(0, len(keys), RUNS_READ_AT_ONCE), description="Scoring earlier runs"):
             tally.add(runner.refresh(keys[start : start + RUNS_READ_AT_ONCE], retry_errors=retry_errors))
     return tally
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def scores_sentence(tally: Tally) -> str:

@@ -13,3 +13,10 @@ def printable(text: object) -> str:
 def one_line(text: object, width: int = 120) -> str:
     line = printable(" ".join(str(text)[: width * 8].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+NO_STAGE = "(whole)"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

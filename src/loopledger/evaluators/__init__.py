@@ -1,6 +1,7 @@
 """Functions from an iteration or run to scores, with no storage or broker."""
 
 from loopledger.evaluators.base import Evaluator, Pack, evaluator
+from loopledger.evaluators.gates import gate
 from loopledger.schemas.cases import Expected
 from loopledger.schemas.iterations import Effect, Step
 from loopledger.schemas.scores import Composite, Metric, Score, not_applicable
@@ -15,5 +16,6 @@ __all__ = [
     "Score",
     "Step",
     "evaluator",
+    "gate",
     "not_applicable",
 ]

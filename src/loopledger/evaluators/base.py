@@ -13,7 +13,7 @@ import msgspec
 from loopledger.evaluators.inputs import INPUTS, Inputs
 from loopledger.schemas.definitions import EvaluatorVersion
 from loopledger.schemas.errors import UsageError
-from loopledger.schemas.iterations import Iteration
+from loopledger.schemas.iterations import Subject
 from loopledger.schemas.scores import Composite, Layer, Metric
 
 Level = Literal["iteration", "run"]
@@ -89,15 +89,23 @@ def why_not(evaluator: EvaluatorVersion, inputs: Inputs, stage_order: Mapping[st
         return f"only for {' and '.join(evaluator.kinds)} iterations"
     if evaluator.labels and not evaluator.labels.items() <= subject.labels.items():
         return "only for " + ", ".join(f"{key}={value}" for key, value in evaluator.labels.items())
-    if evaluator.stage and isinstance(subject, Iteration) and subject.through_stage:
-        last = stage_order.get(subject.through_stage)
-        ran = evaluator.stage in (subject.through_stage, *(step.stage for step in subject.steps))
-        if not ran and (last is None or stage_order.get(evaluator.stage, last + 1) > last):
-            return f"stages after {subject.through_stage} were switched off"
+    if subject.through_stage and _is_switched_off(evaluator, subject, stage_order):
+        return f"stages after {subject.through_stage} were switched off"
     for name in evaluator.inputs:
         if inputs[name] is None:
             return f"no {name} recorded"
     return None
+
+
+def _is_switched_off(evaluator: EvaluatorVersion, subject: Subject, stage_order: Mapping[str, int]) -> bool:
+    if not evaluator.stage:  # it is about the whole, and the whole did not run
+        return evaluator.paid or {*evaluator.inputs, *evaluator.optional_inputs} <= {
+            "effects",
+            "expected_effects",
+        }
+    last = stage_order.get(subject.through_stage)
+    ran = evaluator.stage in (subject.through_stage, *(step.stage for step in subject.steps))
+    return not ran and (last is None or stage_order.get(evaluator.stage, last + 1) > last)
 
 
 def evaluator(
@@ -122,7 +130,9 @@ def evaluator(
             function=function,
             inputs=tuple(p.name for p in parameters if p.default is p.empty),
             optional_inputs=tuple(p.name for p in parameters if p.default is not p.empty),
-            code_version="".join(inspect.findsource(function)[0]) if version is None else str(version),
+            code_version="".join(inspect.findsource(inspect.unwrap(function))[0])
+            if version is None
+            else str(version),
             kinds=(kinds,) if isinstance(kinds, str) else tuple(kinds),
             **options,
         )

@@ -153,6 +153,7 @@ def _fold_own_events(key: RunKey, own: _Stream, iterations: list[Iteration], jud
     )
     if iterations:
         run.input, run.output = iterations[0].input, iterations[-1].output
+        run.through_stage = iterations[-1].through_stage
     for event in events:
         if type(event) is RunStarted:
             _describe(run, event)

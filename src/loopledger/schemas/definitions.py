@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from loopledger.schemas.cases import Expected
+from loopledger.schemas.ladder import Level
 from loopledger.schemas.scores import Composite, Metric
 
 
@@ -37,12 +38,18 @@ class Definition(Struct, dict=True, omit_defaults=True):
     composites: tuple[Composite, ...] = ()
     cases: dict[str, Expected] = {}
     sources: dict[str, Source] = {}
+    ladder: tuple[Level, ...] = ()
     abandon_after_seconds: float = 3600
     from_file: bool = False
 
     def metric(self, name: str) -> Metric | None:
         """The metric of this name, else its family's: `ndcg` for `ndcg.theory`."""
         return self.metrics.get(name) or self.metrics.get(name.partition(".")[0])
+
+    def best(self, name: str) -> float:
+        """The top of a metric's scale; 1 if it has none."""
+        metric = self.metric(name)
+        return (max(metric.scale) if metric and metric.scale else 0) or 1
 
     @cached_property
     def stage_order(self) -> dict[str, int]:

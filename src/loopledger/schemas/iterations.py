@@ -62,6 +62,7 @@ class Subject(Struct, kw_only=True):
     effects: list[Effect] = []  # likewise
     verdicts: list[ScoreRecorded] = []  # oldest first
     duration_ms: float | None = None
+    through_stage: str = ""  # later stages were switched off; on a run, in its last iteration
     cut: list[str] = []  # what the producer shortened, such as `retrieval.output`
     events: int = 0  # verdicts aside; 0 where the subject is known from verdicts alone
     conflicts: int = 0  # events that lost to other content under the same identity
@@ -70,7 +71,6 @@ class Subject(Struct, kw_only=True):
 
 class Iteration(Subject, kw_only=True):
     number: int = 0
-    through_stage: str = ""
     previous_id: str = ""
     previous: "Iteration | None" = None
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 Layer = Literal["judge", "gold", "gate", "diagnostic"]
 Outcome = Literal["scored", "not_applicable", "skipped", "error"]
 
+UNKNOWN = ("skipped", "error")  # the outcomes that stand for a value that nobody knows
 HUMAN = "human"  # the source whose scores stay in the history and out of every rate
 
 
@@ -53,7 +54,7 @@ class Evaluation(Struct, array_like=True, gc=False):
     @property
     def unsettled(self) -> int:
         """How many of its scores a second try could mend."""
-        return sum(score.outcome in ("error", "skipped") for score in self.scores)
+        return sum(score.outcome in UNKNOWN for score in self.scores)
 
 
 def not_applicable(metric: str, reason: str) -> Score:

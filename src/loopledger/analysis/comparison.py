@@ -1,0 +1,225 @@
+"""Two cohorts side by side, summed in ClickHouse per run and stratum."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loopledger.analysis.cohort import RAN_TO_ITS_END, Cohort
+from loopledger.analysis.contrast import Contrast, contrast
+from loopledger.analysis.subjects import ABANDONED, Subjects
+from loopledger.ledger.store import Store, literal
+from loopledger.ledger.subjects import SubjectRow
+from loopledger.schemas.definitions import Definition
+from loopledger.schemas.errors import UsageError
+from loopledger.schemas.scores import StoredScore
+
+KINDS = ("initial", "continuation", "")
+
+# A larger side is sampled by run. At this size the error of a rate is a third of a point at most.
+MOST_ITERATIONS = 50_000
+MOST_RESTATED = 3_000
+SHARED_CASES = 0.25  # of either side: from here on, only the cases that both have are compared
+
+# How well the earlier stages did: unknown; or minus the position of the last one that has a hard fail; or
+# their lowest share, in quarters.
+UNKNOWN_UPSTREAM = -(2**15)
+_LEVELS = f"""arrayMap(
+    (lowest, failed, position) -> toInt16(multiIf(
+        isNull(lowest), {UNKNOWN_UPSTREAM}, ifNull(failed, false), -position,
+        floor(4 * clamp(assumeNotNull(lowest), 0, 1000)))),
+    stages.lowest, stages.hard_fail, arrayEnumerate(stages.lowest))"""
+_UPSTREAM = (
+    "arrayMap(i -> if(i = 1, toInt16(4), arrayMin(arraySlice(levels, 1, i - 1))), arrayEnumerate(levels))"
+)
+_QUALITY = "(layer != 'diagnostic' OR isNotNull(floor))"
+
+# Shares of iterations that have no place in the quality scores, and must not make a cohort look better.
+SHARES = {
+    "abandoned": ABANDONED,
+    "errored": f"state = 'complete' AND NOT ({RAN_TO_ITS_END})",
+    "unscored": f"(state != 'complete' AND NOT {ABANDONED}) OR unscored > 0",
+}
+
+_CELL = np.dtype(
+    [("name", "<u2"), ("side", "u1"), ("kind", "u1"), ("level", "<i2"), ("case", "<u8"), ("run", "<u8")]
+    + [(sum_name, "<f8") for sum_name in ("rows", "n", "total", "highest", "judged", "fails")]
+)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One stage, metric or share: per run, side and stratum, its values and its hard fails."""
+
+    all: NDArray[Any]
+    by_case: bool
+
+    def of(self, *, side: int | None = None, kind: str | None = None) -> "Cells":
+        chosen = self.all["side"] == side if side is not None else self.all["kind"] == KINDS.index(kind or "")
+        return Cells(self.all[chosen], self.by_case)
+
+    @property
+    def unit(self) -> float:
+        """The top of the scale, as far as it shows."""
+        return max(1.0, float(np.ceil(self.all["highest"].max(initial=0))))
+
+    def contrasts(self) -> tuple[Contrast, Contrast]:
+        """Of the mean and of the hard-fail rate, among iterations whose earlier stages did equally well."""
+        cells = self.all[self.all["level"] != UNKNOWN_UPSTREAM]
+        case = _numbered(cells["case"]) if self.by_case else 0
+        stratum = _numbered((case * len(KINDS) + cells["kind"].astype(np.int64)) * 2**16 + cells["level"])
+        where = stratum, _numbered(cells["run"]), cells["side"].astype(float)
+        return contrast(*where, cells["n"], cells["total"], self.unit), contrast(
+            *where, cells["judged"], cells["fails"]
+        )
+
+
+def _numbered(keys: NDArray[Any]) -> NDArray[Any]:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+class Comparison:
+    """Side 0 is the baseline and side 1 the candidate."""
+
+    def __init__(self, store: Store, definition: Definition, baseline: Cohort, candidate: Cohort) -> None:
+        self._store = store
+        self._cohorts = baseline, candidate
+        self.is_candidate = f"({candidate.where})"
+        self._count()
+        self.subjects = self._sample(MOST_ITERATIONS)
+        self.not_compared: list[str] = []  # metrics that the sides have from different evaluator versions
+        if versions := self._version_to_compare():
+            self.not_compared = sorted(metric for metric, version in versions.items() if version is None)
+            self.subjects = self._sample(MOST_RESTATED).restated(
+                store, definition, lambda row: _alike(row, versions)
+            )
+        self.stages = self.subjects.stages(store, definition)
+
+    def _count(self) -> None:
+        baseline, candidate = (cohort.where for cohort in self._cohorts)
+        rows = Subjects(f"({baseline}) OR ({candidate})").select(
+            f"cityHash64(run_id) AS run, iteration_id != '' AS counted, case_id, ({baseline}) AS old, ({candidate}) AS new"
+        )
+        query = f"""
+            SELECT sum(both), [uniqExactIfMerge(old_runs), uniqExactIfMerge(new_runs)], [sum(old_its), sum(new_its)],
+                [sum(olds), sum(news)], [sumIf(olds, news > 0), sumIf(news, olds > 0)], countIf(case_id != '')
+            FROM (
+                SELECT case_id, countIf(old AND new) AS both, countIf(old) AS olds, countIf(new) AS news,
+                    countIf(old AND counted) AS old_its, countIf(new AND counted) AS new_its,
+                    uniqExactIfState(run, old) AS old_runs, uniqExactIfState(run, new) AS new_runs
+                FROM {rows} GROUP BY case_id)"""
+        both, runs, iterations, self._rows, in_shared_cases, cases = self._store.rows(query)[0]
+        if both:
+            raise UsageError(f"the cohorts overlap: {both:,} runs and iterations are in both")
+        self.runs: list[int] = runs
+        self.iterations: list[int] = iterations
+        shares = [shared / max(rows, 1) for shared, rows in zip(in_shared_cases, self._rows, strict=True)]
+        self.by_case: bool = cases > 0 and max(shares) >= SHARED_CASES
+
+    def _sample(self, most: int) -> Subjects:
+        sizes = [iterations or rows for iterations, rows in zip(self.iterations, self._rows, strict=True)]
+        self.one_in = [max(ceil(size / most), 1) for size in sizes]
+        sides = zip(self._cohorts, self.one_in, strict=True)
+        return Subjects(
+            " OR ".join(f"({cohort.where} AND cityHash64(run_id) % {k} = 0)" for cohort, k in sides)
+        )
+
+    def _version_to_compare(self) -> dict[str, str | None]:
+        """For each metric that has several, the one that the sides have most in common; None if none."""
+        parts = ", ".join(
+            f"scores.{part} AS {part}_list" for part in ("metric", "version", "value", "layer", "floor")
+        )
+        query = f"""
+            SELECT metric, version, countIf(NOT side), countIf(side)
+            FROM {self.subjects.select(f"{self.is_candidate} AS side, {parts}")}
+            ARRAY JOIN metric_list AS metric, version_list AS version, value_list AS value,
+                layer_list AS layer, floor_list AS floor
+            WHERE isNotNull(value) AND {_QUALITY} GROUP BY metric, version"""
+        common = defaultdict(list)
+        for metric, version, *counts in self._store.rows(query):
+            common[metric].append((min(counts), version))
+        best = {metric: max(versions) for metric, versions in common.items() if len(versions) > 1}
+        return {metric: version if shared else None for metric, (shared, version) in best.items()}
+
+    def stage_cells(self) -> dict[str, Cells]:
+        columns = (
+            f"stages.name AS names, stages.mean AS means, stages.hard_fail AS fails, {_LEVELS} AS levels"
+        )
+        join = f"names AS name, means AS value, fails AS fail, {_UPSTREAM} AS level"
+        return self._cells(self.stages, columns, RAN_TO_ITS_END, join)
+
+    def metric_cells(self, stage: str) -> dict[str, Cells]:
+        """The quality scores within a stage."""
+        columns = self._scores(stage, "metric", "value", "floor", "layer", "stage")
+        join = "metric_list AS name, value_list AS value, floor_list AS floor, layer_list AS layer, stage_list AS stage"
+        within = f"stage = {literal(stage)} AND {_QUALITY}"
+        names = f"SELECT DISTINCT name FROM {self.subjects.select(columns)} ARRAY JOIN {join} WHERE {within} ORDER BY 1"
+        metrics = [name for (name,) in self._store.rows(names)]
+        return self._cells(metrics, columns, RAN_TO_ITS_END, f"{join} WHERE {within}", "value < floor")
+
+    def share_cells(self) -> dict[str, Cells]:
+        columns = f"[{', '.join(SHARES.values())}] AS flags, 0 AS level"
+        join = f"{literal(list(SHARES))} AS name, flags AS value"
+        return self._cells(list(SHARES), columns, "iteration_id != ''", join, "NULL")
+
+    def worst(self, stage: str, metric: str, kind: str | None, most: int) -> list[list[Any]]:
+        """The candidate's lowest scores, those with sound earlier stages first."""
+        columns = "run_id, iteration_id, kind, case_id, time, " + self._scores(
+            stage, "metric", "value", "explanation"
+        )
+        of_kind = f"AND kind = {literal(kind)}" if kind else ""
+        query = f"""
+            SELECT run_id, iteration_id, kind, case_id, value, explanation
+            FROM {self.subjects.select(columns, f"{self.is_candidate} AND {RAN_TO_ITS_END} {of_kind}")}
+            ARRAY JOIN metric_list AS metric, value_list AS value, explanation_list AS explanation
+            WHERE metric = {literal(metric)} AND isNotNull(value)
+            ORDER BY level < 0, value, level DESC, time DESC, run_id LIMIT 1 BY run_id LIMIT {most}"""
+        return self._store.rows(query)
+
+    def stopped(self, share: str) -> list[list[Any]]:
+        """Like `worst`, for iterations that were abandoned or errored: the stage that each stopped in."""
+        columns = """run_id, iteration_id, kind, case_id, time,
+            arrayLastIndex(ended -> ended != 'ok', steps.status) AS last,
+            steps.stage[last] AS stage, steps.error[last] AS error"""
+        rows = self.subjects.select(
+            columns, f"{self.is_candidate} AND iteration_id != '' AND {SHARES[share]}"
+        )
+        return self._store.rows(
+            f"SELECT * EXCEPT (time, last) FROM {rows} ORDER BY time DESC, run_id LIMIT 1000"
+        )
+
+    @staticmethod
+    def _scores(stage: str, *parts: str) -> str:
+        level = f"{_LEVELS} AS levels, {_UPSTREAM}[indexOf(stages.name, {literal(stage)})] AS level"
+        return ", ".join([level, *(f"scores.{part} AS {part}_list" for part in parts)])
+
+    def _cells(
+        self, names: Sequence[str], columns: str, where: str, join: str, fail: str = "fail"
+    ) -> dict[str, Cells]:
+        if not names:
+            return {}
+        rows = self.subjects.select(
+            f"""toUInt8({self.is_candidate}) AS side, toUInt8(indexOf({literal(list(KINDS))}, kind) - 1) AS sort,
+            cityHash64(case_id) AS golden, cityHash64(run_id) AS run, {columns}""",
+            where,
+        )
+        sums = ("count()", "count(value)", "sum(value)", "max(value)", f"count({fail})", f"sum({fail})")
+        query = f"""
+            SELECT toUInt16(indexOf({literal(names)}, toString(name))) AS item, side, sort, toInt16(level) AS upstream,
+                golden, run, {", ".join(f"toFloat64(ifNull({each}, 0))" for each in sums)}
+            FROM {rows} ARRAY JOIN {join} GROUP BY item, side, sort, upstream, golden, run"""
+        cells = np.frombuffer(self._store.execute(query, "RowBinary"), _CELL)
+        return {name: Cells(cells[cells["name"] == item], self.by_case) for item, name in enumerate(names, 1)}
+
+
+def _alike(row: SubjectRow, versions: dict[str, str | None]) -> Iterable[StoredScore]:
+    for score in row.scores:
+        version = versions.get(score.metric, score.version)
+        if version is not None:
+            if version != score.version:
+                score.value, score.outcome = None, "skipped"
+            yield score
