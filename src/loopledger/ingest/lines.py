@@ -59,7 +59,7 @@ class LineChecker:
                 continue
             try:
                 if len(line) > 2 * MAX_NESTING:
-                    _check_size(line)
+                    check_size(line)
                 if not plain:
                     line.decode()  # the decoder passes over unknown fields without looking
                 try:
@@ -99,7 +99,8 @@ class LineChecker:
         return msgspec.json.encode(fields | changes) if changes else line
 
 
-def _check_size(line: bytes) -> None:
+def check_size(line: bytes) -> None:
+    """Raises ValueError if JSON is past the limits on length or nesting."""
     if len(line) > MAX_LINE_BYTES:
         raise ValueError(f"the line has {len(line):,} bytes; the limit is {MAX_LINE_BYTES:,}")
     if len(line.translate(None, _NOT_BRACKETS)) > MAX_NESTING:

@@ -22,6 +22,7 @@ from loopledger.schemas.events import (
     RunKey,
     RunStarted,
     ScoreRecorded,
+    Withdrawn,
 )
 from loopledger.schemas.iterations import Iteration, Run, Subject
 
@@ -66,6 +67,11 @@ def distinct(entries: Iterable[Entry]) -> list[Entry]:
 
 def fold_run(key: RunKey, entries: list[Entry], definition: Definition) -> Run:
     """`entries` come from `distinct`, and are not empty."""
+    if withdrawals := [entry.event for entry in entries if type(entry.event) is Withdrawn]:
+        gone = {writer for event in withdrawals for writer in (event.writer, *event.writers)}
+        entries = [entry for entry in entries if entry.event.writer not in gone]
+        if not entries:
+            return Run(project=key.project, run_id=key.run_id, time=withdrawals[0].time, state="removed")
     streams: dict[str, _Stream] = defaultdict(_Stream)
     verdicts: list[Entry] = []
     for entry in entries:

@@ -1,5 +1,11 @@
 """Pairs an iteration's step events into steps, and prices them."""
 
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from loopledger.ingest.lines import check_size
 from loopledger.ledger.prices import cost_usd
 from loopledger.schemas.events import EffectCommitted, Event, StepFinished, StepStarted
 from loopledger.schemas.iterations import Effect, Step
@@ -35,7 +41,7 @@ def fold_steps(events: list[Event]) -> tuple[list[Step], list[Effect], list[str]
             effects.append(
                 Effect(
                     event.tool,
-                    event.arguments,
+                    _typed(event.arguments),
                     event.result,
                     bool(event.is_error),
                     event.stage or "",
@@ -52,6 +58,15 @@ def fold_steps(events: list[Event]) -> tuple[list[Step], list[Effect], list[str]
             effect.stage = latest[effect.step_id].stage
     _count_usage_once(steps, latest)
     return steps, effects, cut
+
+
+def _typed(arguments: Any) -> Any:
+    """OpenAI's SDK gives a call's arguments as JSON text, and runtimes pass that on."""
+    if type(arguments) is str and arguments.lstrip().startswith("{"):
+        with suppress(ValueError):
+            check_size(text := arguments.encode())
+            return msgspec.json.decode(text)
+    return arguments
 
 
 def _finish(step: Step, event: StepFinished) -> None:

@@ -136,6 +136,12 @@ class EffectCommitted(IterationEvent, tag="effect_committed", kw_only=True):
     is_error: bool | None = None
 
 
+class Withdrawn(IterationEvent, tag="withdrawn", kw_only=True):
+    """The events of these writers no longer count in this run, as when a late span changes a trace."""
+
+    writers: list[str]
+
+
 class ScoreRecorded(BaseEvent, tag="score_recorded", kw_only=True):
     """A verdict made elsewhere, at any time. Its identity is its content; a null value is unknown."""
 
@@ -165,4 +171,5 @@ Event = (
     | IterationFinished
     | RunFinished
     | ScoreRecorded
+    | Withdrawn
 )

@@ -8,8 +8,8 @@ from msgspec import Struct
 from loopledger.schemas.cases import Expected
 from loopledger.schemas.events import ScoreRecorded, Usage
 
-# The views add `abandoned`: open, and silent past the time-out.
-State = Literal["open", "incomplete", "complete"]
+# The views add `abandoned`: open, and silent past the time-out. They leave out what was `removed`.
+State = Literal["open", "incomplete", "complete", "removed"]
 
 
 class Step(Struct, gc=False):

@@ -13,7 +13,8 @@ CREATE TABLE IF NOT EXISTS event_log (
     received_us Int64,
     body String CODEC(ZSTD(1)),
     earliness UInt64 MATERIALIZED bitNot(toUInt64(received_us)),
-    INDEX by_arrival received_us TYPE minmax GRANULARITY 4
+    INDEX by_arrival received_us TYPE minmax GRANULARITY 4,
+    INDEX by_type type TYPE set(0) GRANULARITY 32
 ) ENGINE = ReplacingMergeTree(earliness)
 PARTITION BY toYYYYMM(time)
 ORDER BY (project, run_id, iteration_id, writer, seq, hash)

@@ -15,6 +15,9 @@ CREATE VIEW IF NOT EXISTS events (
 SELECT project, run_id, iteration_id, writer, nullIf(e.seq, -1) AS seq, argMin(e.type, hash) AS type,
     argMin(e.time, hash) AS time, argMin(e.body, hash) AS body, uniqExact(hash) - 1 AS conflicts
 FROM event_log AS e
+WHERE e.type != 'withdrawn' AND (project, run_id, writer) NOT IN (
+    SELECT project, run_id, arrayJoin(JSONExtract(w.body, 'writers', 'Array(String)'))
+    FROM event_log AS w WHERE w.type = 'withdrawn')
 GROUP BY project, run_id, iteration_id, writer, e.seq, if(e.seq < 0, hash, 0)
 SETTINGS optimize_aggregation_in_order = 1;
 
@@ -59,7 +62,7 @@ SELECT project, run_id, time, case_id, labels,
     status, duration_ms, hard_fails, unscored, conflicts, fromUnixTimestamp64Micro(arrived_us, 'UTC') AS arrived,
     number AS iterations, passed
 FROM subjects AS s FINAL
-WHERE iteration_id = '';
+WHERE iteration_id = '' AND s.state != 'removed';
 
 -- A row per iteration.
 CREATE VIEW IF NOT EXISTS iterations (
