@@ -16,6 +16,10 @@ def is_gate(evaluator: Evaluator) -> bool:
     return any(each.layer == "gate" and each.floor is not None for each in (evaluator, *evaluator.metrics))
 
 
+def metric_names(gate: Evaluator) -> list[str]:
+    return [metric.name for metric in gate.metrics] or [gate.name]
+
+
 def levels(stages: Sequence[Stage], evaluators: Sequence[Evaluator]) -> tuple[Level, ...]:
     """A gate of no listed stage is about the whole workflow, so it joins at the top."""
     names = [stage.name for stage in stages]
@@ -35,7 +39,7 @@ def levels(stages: Sequence[Stage], evaluators: Sequence[Evaluator]) -> tuple[Le
                 stage.name,
                 stage.blast_radius,
                 PASSES_REQUIRED[stage.blast_radius],
-                tuple(gate.name for gate in own),
+                tuple(dict.fromkeys(name for gate in own for name in metric_names(gate))),
                 per_run,
                 digest.hexdigest()[:12],
             )

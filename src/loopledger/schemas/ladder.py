@@ -1,5 +1,7 @@
 """A level of the bring-up ladder, as a definition keeps it for the view `ladder`."""
 
+import math
+
 from msgspec import Struct
 
 
@@ -12,3 +14,8 @@ class Level(Struct, frozen=True):
     gates: tuple[str, ...]  # those that this level adds
     per_run: bool  # one of its gates is scored only once the run has finished
     fingerprint: str  # of its stages and gates; when it changes, the count starts again
+
+
+def percent_above(bound: float) -> str:
+    """An upper bound, rounded up so that it stays true."""
+    return f"{math.ceil(bound * 100)}%" if bound >= 0.01 else f"{math.ceil(bound * 10_000) / 100}%"

@@ -15,7 +15,6 @@ Finding = tuple[str, str]  # the cause and its evidence
 
 NOT_FAILED = ("", "")
 _INTERRUPTIONS = CAUSES[: CAUSES.index("grader")]
-_NO_DEFINITION = Definition()
 
 
 def triage_run(run: Run, scores: Sequence[Scores], definition: Definition) -> list[Finding]:
@@ -47,7 +46,7 @@ def _may_have_failed(run: Run, scores: Scores) -> bool:
 def triage(
     subject: Subject,
     scores: Scores,
-    definition: Definition = _NO_DEFINITION,
+    definition: Definition,
     inherited: Sequence[ScoreRecorded] = (),
 ) -> Finding:
     """`inherited` are the run's verdicts: its label holds for each failed iteration that has none."""

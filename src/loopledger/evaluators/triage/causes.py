@@ -1,7 +1,7 @@
 """The causes of a failure, in the order in which the decision tree asks about them."""
 
 USUAL_FIX = {
-    "harness": "Retry with backoff, isolate each case's state, and check the served model. Not the model's fault.",
+    "harness": "Mend the infrastructure: retry with backoff, isolate cases, check the served model.",
     "truncation": "Raise the token limit, stream long answers, or ask for shorter ones.",
     "refusal": "Check whether it was right to refuse. If not, state the scope or add a fallback.",
     "grader": "Normalise formats before comparing, mend the rubric, and calibrate the judge again.",

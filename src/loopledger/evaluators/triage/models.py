@@ -5,7 +5,9 @@ from functools import lru_cache
 
 _HOST = re.compile(r"^.*/|^(?:[a-z-]+\.)+(?=[a-z])|^(?:openai|anthropic|azure|bedrock|google[\w-]*):")
 _REVISION = re.compile(r"-v\d+:\d+$|-v\d+(?=@)|(?<=\d{8})-v\d+$|\[\w+\]$")
-_SNAPSHOT = re.compile(r"[-@:](\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-\d\d|\d{4}|0\d\d|latest)(?=(?:-preview)?$)")
+_SNAPSHOT = re.compile(
+    r"[-@:](\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-\d\d|\d{4}|0\d\d|latest)(?=(?:-preview)?$)"
+)
 _ROUTERS = ("auto", "default")
 
 

@@ -18,7 +18,8 @@ LOOP_CALLS = 3
 
 # The stop reasons of Anthropic, OpenAI, Gemini, Bedrock and OpenTelemetry, in lower case.
 _STOPS = dict.fromkeys(
-    ("max_tokens", "length", "max_output_tokens", "model_length", "model_context_window_exceeded"), "truncation"
+    ("max_tokens", "length", "max_output_tokens", "model_length", "model_context_window_exceeded"),
+    "truncation",
 ) | dict.fromkeys(
     (
         *("refusal", "content_filter", "content-filter", "content_filtered", "guardrail_intervened"),
@@ -88,7 +89,9 @@ def _broken_step(subject: Subject) -> str:
     for position, step in enumerate(subject.steps):
         is_tool = step.stage == "tools" or step.step_id in with_tool_error
         if step.status == "error" and not is_tool and not _was_retried(subject.steps, position):
-            return f"{_name(step)} failed, and no retry succeeded: {excerpt(step.error or '', EVIDENCE_CHARS)}"
+            return (
+                f"{_name(step)} failed, and no retry succeeded: {excerpt(step.error or '', EVIDENCE_CHARS)}"
+            )
     return ""
 
 
