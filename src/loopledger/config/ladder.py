@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from loopledger.config.file import Stage
 from loopledger.evaluators.base import Evaluator
 from loopledger.schemas.ladder import Level
+from loopledger.schemas.scores import Metric
 
 # At 95% confidence, these bound the failure rate below 46%, 26% and 10%.
 PASSES_REQUIRED = {"low": 5, "medium": 10, "high": 30}
@@ -13,7 +14,8 @@ PASSES_REQUIRED = {"low": 5, "medium": 10, "high": 30}
 
 def is_gate(evaluator: Evaluator) -> bool:
     """It can put out a red gate."""
-    return any(each.layer == "gate" and each.floor is not None for each in (evaluator, *evaluator.metrics))
+    sources: list[Evaluator | Metric] = [evaluator, *evaluator.metrics]
+    return any(each.layer == "gate" and each.floor is not None for each in sources)
 
 
 def metric_names(gate: Evaluator) -> list[str]:

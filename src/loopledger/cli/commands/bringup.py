@@ -1,3 +1,4 @@
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -71,7 +72,11 @@ def command(
         if "," in text:
             raise UsageError(f"bringup cannot pass on a stage or label that holds a comma: {text!r}")
     climb = Climb(lambda: session.open(create=True), project, session.project, number, agent, labels, timeout)
-    climb.run(print_attempt)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the agent ends with us
+    try:
+        climb.run(print_attempt)
+    finally:
+        signal.signal(signal.SIGTERM, before)
     if as_json:
         cost, tokens = spending(climb.trials)
         run = {"level": number, "state": climb.state, "stopped": climb.stopped, "attempts": climb.attempts}
