@@ -54,6 +54,13 @@ def test_a_credential_is_masked_wherever_it_stands(text, secret):
     assert plain.endswith("{after")
 
 
+@pytest.mark.parametrize("text", [text for text, _ in SECRETS])
+def test_the_shortcut_for_a_single_line_misses_nothing_that_a_batch_would_mask(text):
+    masker, padding = Masker(), " " * 20_000
+    for end in range(len(text) + 1):
+        assert masker.mask_text(padding + text[:end]) == padding + masker.mask_text(text[:end])
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -4,10 +4,11 @@ import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
-from functools import wraps
+from functools import update_wrapper, wraps
+from types import FunctionType, MethodType
 from typing import Any
 
-from loopledger.producers.scope import Scope, current
+from loopledger.producers.scope import Scope, current, enclosing
 
 MAX_YIELDED = 100_000
 
@@ -25,11 +26,10 @@ def decorate(function: Any, template: Scope) -> Any:
         return template._for_call(name, name_arguments(args, kwargs))
 
     if inspect.isasyncgenfunction(function):
-        wrap = _async_generator
-    elif inspect.isgeneratorfunction(function):
-        wrap = _generator
-    else:
-        wrap = _coroutine if inspect.iscoroutinefunction(function) else _function
+        return update_wrapper(_GeneratorFunction(_async_generator(function, open_scope)), function)
+    if inspect.isgeneratorfunction(function):
+        return update_wrapper(_GeneratorFunction(_generator(function, open_scope)), function)
+    wrap = _coroutine if inspect.iscoroutinefunction(function) else _function
     return wraps(function)(wrap(function, open_scope))
 
 
@@ -78,18 +78,51 @@ def _returned(scope: Scope, result: Any) -> Any:
     return result
 
 
+class _GeneratorFunction:
+    """Notes which scope is open when a generator is made: another task may consume it, in another run.
+
+    A real generator function runs none of its code when it is called, so this passes for one instead.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_wrapper")
+
+    def __init__(self, wrapper: Callable[..., Any]) -> None:
+        self._wrapper = wrapper
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._wrapper(current.get(), args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._wrapper, name)
+
+    def __reduce__(self) -> str:
+        return str(self.__qualname__)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return FunctionType
+
+
 class _Stream:
     """Makes a generator's scope current only while the generator runs, whoever consumes it."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, made_in: Scope | None) -> None:
         self._scope = scope
+        self._made_in = made_in
         self._inner: Scope | None = scope
         self._items: list[Any] = []
 
     def __enter__(self) -> "_Stream":
         outer = current.get()
-        self._scope.__enter__()
-        current.set(outer)
+        if self._made_in is not None and self._made_in not in enclosing():
+            current.set(self._made_in)
+        try:
+            self._scope.__enter__()
+        finally:
+            current.set(outer)
         return self
 
     def __exit__(self, *failure: Any) -> bool | None:
@@ -122,9 +155,9 @@ class _Stream:
 
 
 def _generator(function: Any, open_scope: Opener) -> Callable[..., Any]:
-    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+    def wrapper(made_in: Scope | None, args: Any, kwargs: Any) -> Generator[Any, Any, Any]:
         scope = open_scope(args, kwargs)
-        with _Stream(scope) as stream:
+        with _Stream(scope, made_in) as stream:
             generator = function(*args, **kwargs)
             resume, value = generator.send, None
             while True:
@@ -147,8 +180,8 @@ def _generator(function: Any, open_scope: Opener) -> Callable[..., Any]:
 
 
 def _async_generator(function: Any, open_scope: Opener) -> Callable[..., Any]:
-    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        with _Stream(open_scope(args, kwargs)) as stream:
+    async def wrapper(made_in: Scope | None, args: Any, kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with _Stream(open_scope(args, kwargs), made_in) as stream:
             generator = function(*args, **kwargs)
             # The wrapper closes it. Were the loop to know of it too, both would at shutdown, and collide.
             hooks = sys.get_asyncgen_hooks()

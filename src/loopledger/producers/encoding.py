@@ -1,4 +1,4 @@
-"""From an event to its line: the user's redactor, then JSON, then the size limit."""
+"""From an event to its line: the user's redactor, JSON, masking, and the size limit."""
 
 from collections.abc import Callable
 from itertools import accumulate
@@ -9,6 +9,7 @@ import msgspec
 from loopledger.producers import values
 from loopledger.producers.log import warn
 from loopledger.schemas.events import BaseEvent
+from loopledger.schemas.masking import Masker
 
 Redactor = Callable[[Any], Any]
 
@@ -27,6 +28,7 @@ _DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 _json = msgspec.json.Encoder().encode
+_mask = Masker().mask
 
 
 def snapshot(value: Any) -> Any:
@@ -49,7 +51,7 @@ def _too_deep(data: bytes) -> bool:
 
 
 def encode(event: BaseEvent) -> bytes:
-    """The event's line, within the size limit. Its bodies are strings or snapshots."""
+    """The event's line, masked and within the size limit. Its bodies are strings or snapshots."""
     try:
         line = _json(event)
     except UnicodeEncodeError:
@@ -57,6 +59,7 @@ def encode(event: BaseEvent) -> bytes:
             if isinstance(value := getattr(event, field), str):
                 setattr(event, field, values.text(value))
         line = _json(event)
+    line = _mask(line)  # first, since a credential that is cut may no longer be known for one
     return (line if len(line) <= MAX_EVENT_BYTES else _cut(line)) + b"\n"
 
 
@@ -90,14 +93,14 @@ def _cut(line: bytes) -> bytes:
     for field in ("expected", "labels"):
         if field in event and len(_json(event)) > MAX_EVENT_BYTES * 0.9:
             mark(field, event.pop(field))
-    fitted = _fit(bodies, MAX_EVENT_BYTES - len(_json(event)) - 1024)
+    fitted = fit(bodies, MAX_EVENT_BYTES - len(_json(event)) - 1024)
     for field, value in bodies.items():
         if fitted[field] is not value:
             mark(field, value)
     return _json({**event, **fitted, "cut": cut})
 
 
-def _fit(value: Any, budget: int) -> Any:
+def fit(value: Any, budget: int) -> Any:
     """Shortens a value's JSON to `budget` bytes, taking from its largest parts, so that ids survive."""
     size = len(_json(value))
     if size <= budget:
@@ -123,7 +126,7 @@ def _fit(value: Any, budget: int) -> Any:
         kept.append((key, member))
         sizes.append(size)
     share = _share(sizes, room)
-    fitted = {key: _fit(member, share) for key, member in kept}
+    fitted = {key: fit(member, share) for key, member in kept}
     return fitted if isinstance(value, dict) else list(fitted.values())
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from loopledger.producers import values
-from loopledger.producers.transport import NotDelivered
+from loopledger.producers.transport import NotDelivered, TokenRefused
 from loopledger.schemas.errors import UsageError
 
 _TIMEOUT_SECONDS = 30
@@ -73,8 +73,10 @@ class HttpTransport:
                 raise NotDelivered("what answered is not a loopledger server") from None
         if status in _BODY_REFUSED and lines:
             return self._send_halves(lines, status)
-        if status in (401, 403):
-            raise NotDelivered(f"the token was refused (HTTP {status}); check LOOPLEDGER_TOKEN")
+        if status == 401:
+            raise TokenRefused("the token was refused (HTTP 401); check LOOPLEDGER_TOKEN")
+        if status == 403:
+            raise NotDelivered("HTTP 403; check LOOPLEDGER_TOKEN, and `serve --allow-host` behind a proxy")
         if 300 <= status < 400:
             raise NotDelivered(f"it redirects (HTTP {status}); set LOOPLEDGER_URL to the final address")
         raise NotDelivered(f"HTTP {status}", min(_MAX_RETRY_AFTER_SECONDS, retry_after))

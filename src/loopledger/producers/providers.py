@@ -1,6 +1,7 @@
 """Reads a response of Anthropic or OpenAI, as an object or a dict, importing neither."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from loopledger.producers import values
@@ -16,9 +17,11 @@ class Reply(NamedTuple):
 
 
 def _get(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
-    return value
+    with suppress(Exception):
+        for key in path:
+            value = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
+        return value
+    return None
 
 
 def _count(usage: Any, *paths: str) -> int | None:

@@ -1,14 +1,14 @@
 """The recorder: where an agent's use of the SDK starts."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Self, Unpack, get_args
+from typing import Any, Self, Unpack, get_args, overload
 
 from loopledger.producers import values
 from loopledger.producers.encoding import Redactor, encode, redact
-from loopledger.producers.runs import Iteration, IterationOptions, Run, ScoreOptions
-from loopledger.producers.scope import report
+from loopledger.producers.runs import Iteration, IterationOptions, Run, RunOptions, ScoreOptions
+from loopledger.producers.scope import Function, report
 from loopledger.producers.sinks import Sink, open_sink
 from loopledger.schemas.events import BaseEvent, ScoreRecorded
 from loopledger.schemas.scores import Layer
@@ -62,21 +62,22 @@ class Recorder:
             self._sink = open_sink(url, token, self.project, spool or _setting("SPOOL"), max_spool_bytes)
         self._closed = False
 
-    def run(
-        self,
-        run_id: str | Callable[[dict[str, Any]], str] | None = None,
-        *,
-        case_id: str | None = None,
-        labels: Mapping[str, Any] | None = None,
-        expected: Any = None,
-        finish: bool = True,
-    ) -> Run:
-        """One conversation or job. As a decorator, `run_id` may be a function of the named arguments."""
-        return Run(self, run_id, case_id, labels, expected, finish)
+    @overload
+    def run(self, run_id: Function) -> Function: ...
+    @overload
+    def run(self, run_id: str | None = None, **options: Unpack[RunOptions]) -> Run: ...
+    def run(self, run_id: Any = None, **options: Any) -> Any:
+        """One conversation or job. Without an id, it gets a random one."""
+        return Run(self, None, **options)(run_id) if callable(run_id) else Run(self, run_id, **options)
 
-    def iteration(self, **options: Unpack[IterationOptions]) -> Iteration:
+    @overload
+    def iteration(self, function: Function, /) -> Function: ...
+    @overload
+    def iteration(self, /, **options: Unpack[IterationOptions]) -> Iteration: ...
+    def iteration(self, function: Any = None, /, **options: Any) -> Any:
         """An iteration of the run that is open around it, or else of a new run of its own."""
-        return Iteration(self, None, options)
+        iteration = Iteration(self, None, **options)
+        return iteration if function is None else iteration(function)
 
     def score(
         self,
@@ -105,7 +106,7 @@ class Recorder:
                 stage=values.optional_text(options.get("stage")),
                 floor=values.number(options.get("floor")),
                 explanation=None if explanation is None else values.text(explanation),
-                label=values.optional_text(options.get("label") or (value if number is None else None)),
+                label=values.optional_text(options.get("label", value if number is None else None)),
             )
             self._record(event)
         except Exception as failure:

@@ -1,7 +1,7 @@
 """Runs and their iterations."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from itertools import count
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, get_args
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, get_args
 from loopledger.producers import values
 from loopledger.producers.encoding import snapshot
 from loopledger.producers.ladder import Ladder, is_stop
-from loopledger.producers.scope import Scope, enclosing, report
+from loopledger.producers.log import warn
+from loopledger.producers.scope import Scope, enclosing
 from loopledger.producers.steps import Place
 from loopledger.schemas.events import (
     IterationFinished,
@@ -24,6 +25,7 @@ from loopledger.schemas.scores import HUMAN, Layer
 if TYPE_CHECKING:
     from loopledger.producers.recorder import Recorder
 
+_KINDS = get_args(Kind)
 _STATUSES = get_args(Status)
 _forks = 0
 
@@ -34,6 +36,14 @@ def _count_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_count_fork)
+
+
+class RunOptions(TypedDict, total=False):
+    case_id: str | None
+    labels: Mapping[str, Any] | None
+    expected: Any
+    finish: bool
+    id_from: str | None  # as a decorator: the parameter whose value is the run's id
 
 
 class IterationOptions(TypedDict, total=False):
@@ -108,15 +118,17 @@ class Run(_Subject):
     def __init__(
         self,
         recorder: "Recorder",
-        run_id: str | Callable[..., str] | None = None,
+        run_id: str | None = None,
         case_id: str | None = None,
         labels: Mapping[str, Any] | None = None,
         expected: Any = None,
         finish: bool = True,
+        id_from: str | None = None,
     ) -> None:
         self._owner = recorder
         self._given_id = run_id
-        self.run_id = values.identifier(None if callable(run_id) else run_id, os.urandom(16).hex())
+        self._id_from = id_from
+        self.run_id = values.identifier(run_id, "") or os.urandom(16).hex()
         self._case_id = case_id
         self._labels = labels
         self._expected = expected
@@ -129,26 +141,22 @@ class Run(_Subject):
 
     def iteration(self, **options: Unpack[IterationOptions]) -> "Iteration":
         """One bounded pass. Unless `kind` and `previous` say otherwise, it continues the run's latest one."""
-        return Iteration(self._owner, self, options)
+        return Iteration(self._owner, self, **options)
 
     def _for_call(self, function_name: str, arguments: dict[str, Any]) -> Self:
-        run_id = self._given_id
-        if callable(run_id):
-            try:
-                run_id = run_id(arguments)
-            except Exception as failure:
-                report(failure)
-                run_id = None
+        run_id = self._given_id if self._id_from is None else arguments.get(self._id_from)
+        if self._id_from is not None and self._id_from not in arguments:
+            warn("%s was called without %s, so its run has a random id.", function_name, self._id_from)
         return type(self)(self._owner, run_id, self._case_id, self._labels, self._expected, self.finish)
 
     def _start(self) -> None:
         if recorder := self._open():
-            # The environment wins, so that a harness can name the cohort of an agent that it starts.
-            labels = {**recorder._labels, **(values.labels(self._labels) or {}), **recorder._labels}
+            # The environment wins, here and on an iteration, so that a harness can name an agent's cohort.
+            labels = {**(values.labels(self._labels) or {}), **recorder._labels}
             event = RunStarted(
                 **self._envelope(),
                 case_id=values.optional_text(self._case_id),
-                labels=values.labels(labels),
+                labels=values.labels(labels or None),
                 expected=values.expected(self._expected),
             )
             recorder._record(event)
@@ -168,22 +176,36 @@ class Iteration(_Subject, Place):
     _ladder: Ladder | None = None
     _own_run: Run | None = None
 
-    def __init__(self, recorder: "Recorder", run: Run | None, options: IterationOptions) -> None:
+    def __init__(
+        self,
+        recorder: "Recorder",
+        run: Run | None,
+        input: Any = None,
+        kind: Kind | None = None,
+        previous: "Iteration | str | None" = None,
+        case_id: str | None = None,
+        labels: Mapping[str, Any] | None = None,
+        expected: Any = None,
+    ) -> None:
         self._owner = recorder
         self.run = run
-        self._options = options
-        self.input = options.get("input")
+        self.input = input
+        self._kind = kind
+        self._previous = previous
+        self._case_id = case_id
+        self._labels = labels
+        self._expected = expected
 
     @property
     def _iteration(self) -> "Iteration":  # type: ignore[override]
         return self
 
     def _start(self) -> None:
-        options = self._options
-        runs = (scope for scope in enclosing() if isinstance(scope, Run) and scope._owner is self._owner)
-        self.run = self.run or next(runs, None)
         if self.run is None:
-            self.run = self._own_run = Run(self._owner, None, options.get("case_id"), options.get("labels"))
+            runs = (scope for scope in enclosing() if isinstance(scope, Run) and scope._owner is self._owner)
+            self.run = next(runs, None)
+        if self.run is None:
+            self.run = self._own_run = Run(self._owner, None, self._case_id, self._labels)
         if not hasattr(self.run, "_writer"):  # it was never entered
             self.run._start()
         next(self.run._iterations)
@@ -194,16 +216,17 @@ class Iteration(_Subject, Place):
             return
         if recorder._through_stage:
             self._ladder = Ladder(recorder._through_stage, recorder._stages)
-        previous = options.get("previous")
+        labels = values.labels(self._labels)
+        previous = self._previous
         event = IterationStarted(
             **self._envelope(),
             iteration_id=self.id,
-            kind=values.choice(options.get("kind"), "kind", get_args(Kind)),
+            kind=values.choice(self._kind, "kind", _KINDS),
             previous=previous.id if isinstance(previous, Iteration) else values.optional_text(previous),
             input=None if self.input is None else snapshot(self.input),
-            case_id=values.optional_text(options.get("case_id")),
-            labels=values.labels(options.get("labels")),
-            expected=values.expected(options.get("expected")),
+            case_id=values.optional_text(self._case_id),
+            labels=labels and {key: recorder._labels.get(key, value) for key, value in labels.items()},
+            expected=values.expected(self._expected),
             through_stage=recorder._through_stage,
         )
         recorder._record(event)

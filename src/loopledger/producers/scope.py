@@ -74,7 +74,7 @@ class Scope:
         return self.__exit__(kind, error, traceback)
 
     def __call__(self, function: Function) -> Function:
-        """Records each call of a function, coroutine or generator: its arguments and what it returns or yields."""
+        """Records each call of a function, coroutine or generator, with its arguments and results."""
         from loopledger.producers.decorators import decorate  # which needs this module
 
         return cast(Function, decorate(function, self))

@@ -5,21 +5,22 @@ import os
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from random import Random
 
 from loopledger.producers import values
 from loopledger.producers.log import warn
-from loopledger.producers.spool import Spool, spool_folder
-from loopledger.producers.transport import NotDelivered, Transport
+from loopledger.producers.spool import Spool, spool_folder, suffix_for
+from loopledger.producers.transport import NotDelivered, TokenRefused, Transport
 from loopledger.schemas.masking import Masker
 
 EXIT_SECONDS = 2.0
 _LINGER_SECONDS = 0.02  # lets a burst of events share one request
 _POLL_SECONDS = 2.0  # how soon the segments of a process that died are found
 _MAX_BACKOFF_SECONDS = 5.0
+_UNNAMED = suffix_for("default")
 
-_mask = Masker()
 _shippers: dict[tuple[object, ...], "Shipper"] = {}
 # A forked child keeps its parent's connections untouched: closing them would break them for the parent.
 _inherited: list[Transport | None] = []
@@ -56,7 +57,11 @@ class Shipper(Spool):
         self._token = token
         self._destination = _destination(url)
         self._transport: Transport | None = None
-        super().__init__(folder, project, max_bytes, self.wake)
+        # Events that name no project go to that of the token, so they must wait for the same one.
+        self._goes_by_token = bool(token) and project == "default"
+        self._was_accepted = False
+        owner = values.sha256(token.encode()) if self._goes_by_token else project
+        super().__init__(folder, suffix_for(owner), max_bytes, self.wake)
 
     def reset(self) -> None:
         super().reset()
@@ -119,8 +124,18 @@ class Shipper(Spool):
             thread.join(0.2)
 
     def _backlog(self) -> list[str]:
-        # A token is good for one project, and would have another project's events refused.
-        return [name for name in self.segments() if not self._token or name.endswith(self.project_suffix)]
+        """A token is good for one project. It also takes over from a missing or mistyped token."""
+        return [
+            name
+            for name in self.segments()
+            if not self._token
+            or name.endswith(self.suffix)
+            or (self._goes_by_token and (name.endswith(_UNNAMED) or self._refusal_note(name).exists()))
+        ]
+
+    def _refusal_note(self, segment: str) -> Path:
+        """A file that says that the server has never accepted the segment's token."""
+        return Path(self.folder, f"refused{segment[-len(self.suffix) :].partition('.')[0]}")
 
     def _start(self) -> None:
         # The transport is made here, since a fork during an import on another thread can deadlock the child.
@@ -167,7 +182,16 @@ class Shipper(Spool):
 
     def _ship_backlog(self, transport: Transport) -> None:
         def deliver(lines: bytes) -> None:
-            if reasons := transport.send(_mask.mask(lines)):
+            try:
+                reasons = transport.send(lines)
+            except TokenRefused:
+                if self._goes_by_token and not self._was_accepted:
+                    self._refusal_note(self.suffix).touch(0o600)
+                raise
+            if not self._was_accepted:
+                self._refusal_note(self.suffix).unlink(missing_ok=True)
+                self._was_accepted = True
+            if reasons:
                 warn(
                     "%s refused %d events, the first because: %r", self._destination, len(reasons), reasons[0]
                 )
@@ -177,7 +201,7 @@ class Shipper(Spool):
                 self.hand_over(name, deliver)
 
     def _fail(self, error: Exception) -> None:
-        self._failure = _mask.mask_text(values.text(error) or type(error).__name__)
+        self._failure = Masker().mask_text(values.text(error) or type(error).__name__)
         warn(
             "cannot send to %s: %s. Events wait in %s.",
             *(self._destination, self._failure.rstrip("."), self.folder),

@@ -22,23 +22,20 @@ class Sink:
 
 
 class FileSink(Sink):
-    """Appends masked lines to a file, which several processes may share."""
+    """Appends lines to a file, which several processes may share."""
 
     def __init__(self, url: str) -> None:
         from urllib.parse import unquote
 
-        from loopledger.schemas.masking import Masker
-
         path = unquote(url.removeprefix("file:").removeprefix("//localhost").removeprefix("//"))
         self._path = os.path.abspath(os.path.expanduser(path))
-        self._mask = Masker().mask
 
     def write(self, line: bytes) -> None:
         try:
             if not os.path.exists(self._path):
                 os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
             with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(self._mask(line))
+                file.write(line)
         except OSError as error:
             self.dropped += 1
             warn("events are being dropped, since %s cannot be written: %s.", self._path, error.strerror)

@@ -39,12 +39,17 @@ def spool_folder(root: str, destination: str) -> str:
     return os.path.join(root, f"loopledger-{os.getuid()}-{name}")
 
 
+def suffix_for(owner: str) -> str:
+    """The end of the names of the segments that belong to a project or a token."""
+    return f"-{crc32(owner.encode()):08x}{_SUFFIX}"
+
+
 class Spool(Sink):
     """Appends lines to this process's open segment, and lends sealed segments to the shipper."""
 
-    def __init__(self, folder: str, project: str, max_bytes: int, on_segment: Callable[[], None]) -> None:
+    def __init__(self, folder: str, suffix: str, max_bytes: int, on_segment: Callable[[], None]) -> None:
         self.folder = folder
-        self.project_suffix = f"-{crc32(project.encode()):08x}{_SUFFIX}"
+        self.suffix = suffix
         self._max_bytes = max_bytes
         self._on_segment = on_segment
         self._descriptors: set[int] = set()
@@ -59,7 +64,7 @@ class Spool(Sink):
         self._file = -1
         self._room = 0
         self._refuse_until = 0.0
-        self._mark = f"-{os.urandom(6).hex()}-"
+        self._mark = f"-{os.urandom(6).hex()}"
         self._claimed = ""
 
     def write(self, line: bytes) -> None:
@@ -110,7 +115,7 @@ class Spool(Sink):
         return 0
 
     def hand_over(self, name: str, deliver: Callable[[bytes], None]) -> None:
-        """Passes a segment's whole lines to `deliver`, and deletes it unless that raises. Skips one in use."""
+        """Passes a segment's whole lines to `deliver`, and deletes it unless that raises or it is in use."""
         with self._locked(name) as file:
             if file is None:
                 return
@@ -185,7 +190,7 @@ class Spool(Sink):
         self._check_folder()
         file = None
         while file is None:  # a shipper may take the empty file before it is locked
-            name = f"{time.time_ns():020}{self._mark[:-1]}{self.project_suffix}"
+            name = f"{time.time_ns():020}{self._mark}{self.suffix}"
             file = self._open_locked(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._on_segment()
         self.seal()  # a signal handler may have opened one meanwhile

@@ -183,7 +183,7 @@ class Step(Place):
         )
         if error is not None or self.status is not None or self.error is not None:
             event.status, event.error = self._ending(error, _STATUSES)
-        if self.usage is not None or self.model or self.served_model or self.stop_reason:
+        if not (self.usage is self.model is self.served_model is self.stop_reason is None):
             event.usage = read_usage(self.usage)
             event.model = values.optional_text(self.model)
             event.served_model = values.optional_text(self.served_model)
@@ -193,6 +193,8 @@ class Step(Place):
 
 class Tool(Scope):
     """A tool call under way. It becomes an effect when it ends, with `is_error` if it raised."""
+
+    _arguments: Any = None
 
     def __init__(self, place: Place | None, name: str | None, arguments: Any, call_id: str | None) -> None:
         self._place = place
@@ -207,15 +209,16 @@ class Tool(Scope):
 
     def _start(self) -> None:
         self._place = self._place or current_place()
-        # Now, since the tool may change its arguments.
-        self._arguments = None if self._place is None or self.input is None else values.plain(self.input)
+        iteration = self._place._iteration if self._place else None
+        if iteration is not None and iteration._recorder is not None:
+            self._arguments = values.plain(self.input)  # a copy, since the tool may change them
 
     def _finish(self, error: BaseException | None) -> None:
         if self._place is None or (error is not None and is_stop(error)):
             return
         status, message = self._ending(error, _STATUSES)
         self._place.effect(
-            self.name or "tool",
+            values.identifier(self.name, "tool"),
             self._arguments,
             result=message or self.output,
             is_error=status != "ok",

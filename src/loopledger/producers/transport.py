@@ -13,6 +13,10 @@ class NotDelivered(LedgerUnavailable):
         self.retry_after = retry_after
 
 
+class TokenRefused(NotDelivered):
+    """The destination does not know the token."""
+
+
 class Transport(Protocol):
     def send(self, lines: bytes) -> list[str]:
         """Blocks until the lines are acknowledged, or raises. Returns a reason per line refused for good."""

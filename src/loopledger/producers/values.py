@@ -28,6 +28,8 @@ def sha256(data: bytes) -> str:
 
 def text(value: object) -> str:
     """Any value as valid Unicode: a lone surrogate becomes U+FFFD."""
+    if type(value) is str and value.isascii():
+        return value
     try:
         if isinstance(value, Enum):
             value = value.value
@@ -71,9 +73,10 @@ def number(value: Any) -> float | None:
 
 
 def labels(value: object) -> dict[str, str] | None:
+    if value is None:
+        return None
     if not isinstance(value, Mapping):
-        if value is not None:
-            warn("labels must be a mapping of names to values, so they were left out.")
+        warn("labels must be a mapping of names to values, so they were left out.")
         return None
     pairs = [(identifier(key, ""), identifier(item, "")) for key, item in value.items() if item is not None]
     if len(pairs) > MAX_LABELS:
@@ -114,9 +117,10 @@ def simplify(value: Any) -> Any:
             size = getattr(value, "size", 0)
             if not isinstance(size, int) or size <= _MAX_ARRAY_ITEMS:
                 return value.tolist()
-        for kinds, builtin in ((Mapping, dict), (int, int), (float, float), (bytes, bytes)):
-            if isinstance(value, kinds):
-                return builtin(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if builtin := next((kind for kind in (int, float, bytes) if isinstance(value, kind)), None):
+            return builtin(value)
         if isinstance(value, deque | Set | ValuesView | ItemsView):
             return list(value)
         return text(repr(value))

@@ -53,11 +53,8 @@ _SHAPES = (
         rf"A(?=[KSIR][IzE])(?:[KS]IA{_after('A[KS]IA')}([A-Z0-9]{{16}})(?![A-Za-z0-9])"
         rf"|Iza{_after('AIza')}([\w-]{{30,}}+)|(?<=BEA)RER{_BEARER})",
     ),
-    ("J", rf"J(?<=eyJ){_after('eyJ')}(?<![_-]eyJ)([\w-]{{8,}}+\.[\w-]{{2,}}+\.[\w-]*+)"),
-    (
-        "b",
-        rf"bearer{_BEARER}",
-    ),
+    ("J", rf"J(?<=eyJ){_after('eyJ')}(?<![_-]eyJ)([\w-]{{16,}}+\.[\w-]{{2,}}+\.[\w-]*+)"),
+    ("b", rf"bearer{_BEARER}"),
     ("B", rf"B(?:earer{_BEARER}|asic (?P<basic>[A-Za-z0-9+/]{{4,}}+={{0,2}}))"),
     (
         "@",
@@ -65,7 +62,15 @@ _SHAPES = (
         r"""((?:[^\s/"\\]|\\u[0-9a-fA-F]{4})+)@""",
     ),
 )
-_RULES = [(needed.encode(), re.compile(shape.encode())) for needed, shape in _SHAPES]
+_RULES = {ord(needed): re.compile(shape.encode()) for needed, shape in _SHAPES}
+
+# What every match of a rule holds, `b` and `@` aside, once the rules' first bytes are all made a dash.
+# This one pass clears most single lines, which the SDK masks on its caller's thread.
+_AS_DASH = bytes.maketrans(b"_AJB", b"----")
+_find_hint = re.compile(rb"-(?:[\w-]{16}|----|earer |asic |E-RER |[kK][eE][yY]\W)").search
+_find_bearer = _RULES[ord("b")].search
+_AT = ord("@")
+_HINTLESS_BYTES = 2**14  # more than this nearly always holds a hint
 
 # The user's patterns and fields leave these keys of an event alone, or it would no longer be one.
 _IDS = frozenset({"project", "run_id", "iteration_id", "writer", "step_id", "parent", "previous", "case_id"})
@@ -86,12 +91,21 @@ def _is_login(encoded: bytes) -> bool:
 
 def _secrets(data: bytes) -> list[tuple[int, int]]:
     """The spans of the credentials of well-known shapes, by start. They may overlap."""
+    if not (
+        len(data) > _HINTLESS_BYTES
+        or _AT in data
+        or _find_hint(data.translate(_AS_DASH))
+        or _find_bearer(data)
+    ):
+        return []
     return sorted(
-        match.span(match.lastindex or 0)
-        for needed, rule in _RULES
-        if needed in data
-        for match in rule.finditer(data)
-        if match.lastgroup != "basic" or _is_login(match["basic"])
+        [
+            match.span(match.lastindex or 0)
+            for needed, rule in _RULES.items()
+            if needed in data
+            for match in rule.finditer(data)
+            if match.lastgroup != "basic" or _is_login(match["basic"])
+        ]
     )
 
 
@@ -159,6 +173,8 @@ class Masker:
         spans = _secrets(data)
         if self._patterns or self._fields:
             spans = sorted([*spans, *self._suspects(data)])
+        if not spans:
+            return data
         parts, done = [], 0
         for start, end in _whole_lines(data, spans):
             line = data[start:end]
