@@ -1,6 +1,6 @@
 """A conversation's events: a user's turn is an iteration, a reply a step, an answered call an effect."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -24,6 +24,7 @@ from loopledger.schemas.events import (
 )
 
 TICK = timedelta(microseconds=1)
+MAX_UNANSWERED = 1000  # the latest calls among which a result is looked up
 
 
 @dataclass
@@ -94,7 +95,7 @@ class _Builder:
         self._options = options
         self._start = next((message.time for message in conversation.messages if message.time), given)
         self._seq: Counter[tuple[str, str]] = Counter()
-        self._unanswered: list[tuple[Call, str]] = []  # with the step that asked
+        self._unanswered: deque[tuple[Call, str]] = deque(maxlen=MAX_UNANSWERED)  # with their steps
         self._iteration_id = ""
 
     def _header(self, time: datetime, writer: str = "") -> dict[str, Any]:
@@ -187,14 +188,15 @@ class _Builder:
     def _take_call(self, result: Result) -> tuple[Call, str] | None:
         """Ids are reused and may be missing: a result answers the first match in the latest reply."""
         found = None
-        for index in reversed(range(len(self._unanswered))):
-            call, step_id = self._unanswered[index]
-            if found is not None and step_id != self._unanswered[found][1]:
+        for call, step_id in reversed(self._unanswered):
+            if found and step_id != found[1]:
                 break
             by_id = result.call_id and call.call_id
             if call.call_id == result.call_id if by_id else result.tool in (None, call.tool):
-                found = index
-        return None if found is None else self._unanswered.pop(found)
+                found = call, step_id
+        if found:
+            self._unanswered.remove(found)
+        return found
 
     def _effect(self, result: Result, entry: _Entry, index: int) -> Event:
         header = self._header(entry.time, f"result {entry.mark}")

@@ -23,7 +23,8 @@ FORMATS = ("events", "openai", "anthropic", "tau-bench", "scores", "otlp")
 _PROTOBUF_SUFFIXES = (".pb", ".binpb")
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", *_PROTOBUF_SUFFIXES)
 _EMPTY = re.compile(r"\s*+(\[\s*\]\s*)?")
-_OTLP_START = re.compile(r'[\s\[]*+\{\s*"resource_?[sS]pans"')
+_OTLP_KEY = re.compile("resource(Spans|_spans|Logs|_logs)")
+_OTLP_START = re.compile(rf'[\s\[]*+\{{\s*"{_OTLP_KEY.pattern}"')
 _CONTAINERS = {b"PK\x03\x04": "a zip archive or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
 _SAMPLE_RECORDS = 100
 _BY_RECORD = "openai"  # Its reader takes each record by its own shape, whatever the format.
@@ -89,7 +90,7 @@ def read(stream: BinaryIO, name: str, options: ReadOptions, format: str | None =
 def _kind(value: Any) -> str | None:
     if native.is_event(value):
         return "events"
-    if isinstance(value, dict) and ("resourceSpans" in value or "resource_spans" in value):
+    if isinstance(value, dict) and any(map(_OTLP_KEY.fullmatch, value)):
         return "otlp"
     if tau_bench.is_trial(value) or message_body(value) or transcripts.messages_of(value):
         return _BY_RECORD

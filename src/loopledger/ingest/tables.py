@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
+from operator import ne
 from typing import NamedTuple, TextIO
 
 from loopledger.ingest.items import Rejection
@@ -12,6 +13,10 @@ from loopledger.ingest.records import excerpt
 from loopledger.ingest.text import NOT_UTF8, SURROGATE, TOO_LONG, Unreadable, read_line
 from loopledger.schemas.limits import MAX_LINE_BYTES
 
+MAX_COLUMNS = 1000
+# Just above a sheet's size, because a spreadsheet may save all its empty rows and columns.
+_MAX_CELLS = 20_000
+_MAX_EMPTY_ROWS = 1_100_000
 _TITLE_LINES = 50
 _HEADER_CHARS = 100_000
 _SAMPLE_ROWS = 1000
@@ -60,11 +65,9 @@ def read_table(stream: TextIO, is_header: Callable[[list[str]], bool]) -> Table 
 
 def _table(header: Row, lines: Iterator[_Line], delimiter: str) -> Table:
     names = header.cells
-    rows = (
-        row
-        for row in _rows(lines, delimiter)
-        if isinstance(row, Rejection) or (any(row.cells) and not all(map(_is_name, row.cells, names)))
-    )
+    if sum(map(bool, names)) > MAX_COLUMNS:
+        raise Unreadable(f"line {header.line}: the table has more than {MAX_COLUMNS:,} columns")
+    rows = _filled(_rows(lines, delimiter), names)
     first, size = [], 0
     for row in islice(rows, _SAMPLE_ROWS):
         first.append(row)
@@ -114,7 +117,10 @@ def _rows(lines: Iterator[_Line], delimiter: str) -> Iterator[Row | Rejection]:
         try:
             for cells in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True):
                 text = "".join(text or "" for _, text in taken).rstrip("\n")
-                yield Row(taken[0][0], [_GUARD.sub("", cell.strip()) for cell in cells], text)
+                if len(cells) > _MAX_CELLS:
+                    yield Row(taken[0][0], [], text).rejected(f"the row has more than {_MAX_CELLS:,} cells")
+                else:
+                    yield Row(taken[0][0], [_GUARD.sub("", cell.strip()) for cell in cells], text)
                 taken.clear()
             return
         except csv.Error as error:
@@ -128,5 +134,13 @@ def _rows(lines: Iterator[_Line], delimiter: str) -> Iterator[Row | Rejection]:
             taken.clear()
 
 
-def _is_name(cell: str, name: str) -> bool:
-    return column_name(cell) == name
+def _filled(rows: Iterator[Row | Rejection], names: list[str]) -> Iterator[Row | Rejection]:
+    empty = 0
+    for row in rows:
+        if isinstance(row, Rejection):
+            yield row
+        elif any(row.cells) and any(map(ne, map(column_name, row.cells), names)):
+            empty = 0
+            yield row
+        elif (empty := empty + 1) > _MAX_EMPTY_ROWS:
+            raise Unreadable(f"line {row.line}: over {_MAX_EMPTY_ROWS:,} rows in a row are empty")

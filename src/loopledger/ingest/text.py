@@ -16,7 +16,7 @@ from loopledger.schemas.errors import InputError
 from loopledger.schemas.limits import MAX_LINE_BYTES, MAX_REQUEST_BYTES
 
 HEAD_BYTES = 2**20
-MAX_EXPANSION = 500  # of gzip data, beyond its first MAX_REQUEST_BYTES
+MAX_EXPANSION = 500  # of gzip data, once it has given MAX_REQUEST_BYTES
 MAX_SKIPPED_BYTES = 2**30  # in search of the end of a bad line or record
 MAX_WHOLE_FILE_BYTES = 256 * 2**20
 NOT_UTF8 = "the text is not UTF-8: save the file as UTF-8 (in Excel, as CSV UTF-8)"
@@ -58,7 +58,7 @@ class _Metered(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         size: int = self._stream.readinto(buffer)
         self.count += size
-        if self._packed and self.count > MAX_REQUEST_BYTES + MAX_EXPANSION * self._packed.count:
+        if self._packed and self.count > max(MAX_REQUEST_BYTES, MAX_EXPANSION * self._packed.count):
             raise Unreadable(f"the gzip data expands more than {MAX_EXPANSION} times: unpack it first")
         return size
 
