@@ -1,0 +1,128 @@
+name: suites
+title: Suites and runs
+description: Each suite, gold metric and gate, and the runs behind their hard fails.
+panels:
+  - name: suites
+    title: Judge suites
+    description: 2 is sound, 1 has a contained flaw, and 0 is a hard fail. Unknown scores were skipped or ended in error, and count as nothing.
+    shape: table
+    wide: true
+    columns: [stage, metric, hard_fail_rate, zeros, ones, twos, score, n, unknown]
+    empty: This needs the judge's scores, or imported ones.
+    optional: true
+    sql: |
+      {stage_order}
+      SELECT * FROM (
+          SELECT {stage_name} AS stage, metric, count(value) AS n, {runs} AS runs,
+              countIf(outcome IN ('error', 'skipped')) AS unknown, {rate:hard_fail_rate=value < floor}, {mean:score=value},
+              countIf(value IN (0, 1, 2)) = n AND (max(value) = 2 OR max(floor) = 1) AS on_scale,
+              if(on_scale, countIf(value = 0) / n, NULL) AS zeros, if(on_scale, countIf(value = 1) / n, NULL) AS ones,
+              if(on_scale, countIf(value = 2) / n, NULL) AS twos
+          FROM scores AS s WHERE {rated} AND layer = 'judge' GROUP BY s.stage, metric HAVING n + unknown > 0
+      ) ORDER BY {stage_position}, stage, metric
+
+  - name: gold
+    title: Gold metrics
+    description: Measured against the golden cases. A metric with no floor only explains.
+    shape: table
+    wide: true
+    columns: [stage, metric, hard_fail_rate, score, n]
+    empty: This needs golden cases.
+    optional: true
+    sql: |
+      {stage_order}
+      SELECT * FROM (
+          SELECT {stage_name} AS stage, metric, count(value) AS n, {runs} AS runs,
+              {rate:hard_fail_rate=value < floor}, {mean:score=value}
+          FROM scores AS s WHERE {rated} AND layer = 'gold' GROUP BY s.stage, metric HAVING n > 0
+      ) ORDER BY {stage_position}, stage, metric
+
+  - name: gates
+    title: Gates and checks
+    description: Rules over tool calls and outputs. A red gate is a hard fail.
+    shape: table
+    wide: true
+    columns: [stage, metric, hard_fail_rate, score, n]
+    empty: No gate has run.
+    optional: true
+    sql: |
+      {stage_order}
+      SELECT * FROM (
+          SELECT {stage_name} AS stage, metric, count(value) AS n, {runs} AS runs,
+              {rate:hard_fail_rate=value < floor}, {mean:score=value}
+          FROM scores AS s WHERE {rated} AND (layer = 'gate' OR layer = 'diagnostic' AND floor IS NOT NULL)
+          GROUP BY s.stage, metric HAVING n > 0
+      ) ORDER BY {stage_position}, stage, metric
+
+  - name: ladder
+    title: Bring-up ladder
+    description: The newest version, whatever the filters. A level is promoted by enough passes in a row, and those prove only that its failure rate is below a bound, at 95% confidence.
+    shape: table
+    wide: true
+    columns: [level, stage, state, passes, proved_below, explanation, run_id, cost]
+    empty: This needs stages with gates in the project file.
+    optional: true
+    sql: |
+      SELECT toString(l.level) AS level, stage, replaceAll(l.state, '_', ' ') AS state,
+          concat(l.passes, ' of ', required) AS passes, if(l.passes > 0, failure_rate_below, NULL) AS proved_below,
+          if(red_gate = '', '', concat(red_gate, ': ', red_explanation)) AS explanation, red_run_id AS run_id,
+          round(cost_usd, 8) AS cost
+      FROM ladder AS l WHERE project = {project} AND is_latest ORDER BY l.level
+
+  - name: failing
+    title: Failing iterations
+    description: The newest 50 with a hard fail, or with the cause that you chose. A run opens with every score and its explanation.
+    shape: table
+    wide: true
+    columns: [time, run_id, iteration, stage, explanation]
+    empty: Nothing failed.
+    sql: |
+      WITH (
+          SELECT groupArray((run_id, iteration_id)) FROM (
+              SELECT run_id, iteration_id FROM (
+                  SELECT time, run_id, iteration_id FROM stage_scores AS s
+                  WHERE {cause} = '*' AND {metric} = '*' AND {rated} AND hard_fail AND {stage} IN ('*', {stage_name})
+                  UNION ALL
+                  SELECT time, run_id, iteration_id FROM scores
+                  WHERE {cause} = '*' AND {metric} != '*' AND {rated} AND metric = {metric} AND hard_fail
+                  UNION ALL
+                  SELECT time, run_id, iteration_id FROM failures
+                  WHERE {cause} != '*' AND {cohort} AND cause = {cause} AND variant = ''
+              ) ORDER BY time DESC, run_id, iteration_id LIMIT 1 BY run_id, iteration_id LIMIT 50)
+      ) AS chosen
+      SELECT time, run_id, iteration_id, if(iteration_id = '', 'whole run', concat(number, ', ', kind)) AS iteration,
+          first_failing_stage AS stage,
+          leftUTF8(if({cause} != '*', triage_evidence, arrayStringConcat(arrayMap(
+              s -> concat(s.metric, ' = ', round(assumeNotNull(s.value), 3), if(s.explanation = '', '', ': '), s.explanation),
+              arrayFilter(s -> ifNull(s.value < s.floor, false) AND {metric} IN ('*', s.metric)
+                  AND ({metric} != '*' OR {stage} IN ('*', {stage_name})), scores)), '\n')), 1000) AS explanation
+      FROM subjects FINAL WHERE project = {project} AND has(chosen, (run_id, iteration_id)) AND run_id IN (SELECT arrayJoin(chosen).1)
+      ORDER BY time DESC, run_id, iteration_id
+
+  - name: run_scores
+    title: "The run: scores"
+    description: Every score of the run that you chose, with the judge's explanations.
+    shape: table
+    wide: true
+    columns: [iteration, stage, metric, given, outcome, explanation]
+    empty: Choose a run above.
+    grafana_only: true
+    sql: |
+      {stage_order}
+      SELECT if(iteration_id = '', 'whole run', concat(number, ', ', kind)) AS iteration, {stage_name} AS stage, metric,
+          value AS given, if(hard_fail, 'hard fail', s.outcome) AS outcome, explanation
+      FROM scores AS s
+      WHERE project = {project} AND run_id = {run} AND (layer != 'diagnostic' OR floor IS NOT NULL)
+      ORDER BY number, {stage_position}, stage, metric
+
+  - name: run_effects
+    title: "The run: tool calls"
+    description: Arguments and results are shown as recorded, with integers of any size exact.
+    shape: table
+    wide: true
+    columns: [time, tool, arguments, outcome, result]
+    empty: No run is chosen, or it called no tool.
+    grafana_only: true
+    sql: |
+      SELECT time, tool, arguments, if(is_error, 'error', 'ok') AS outcome, leftUTF8(e.result, 2000) AS result
+      FROM effects AS e WHERE project = {project} AND run_id = {run} ORDER BY time, iteration_id, tool, arguments
