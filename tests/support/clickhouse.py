@@ -68,6 +68,14 @@ class ClickHouse:
         """The next inserts into the table are carried out, and then their connections are cut."""
         self._tell("fail_inserts", table, count, None)
 
+    @contextmanager
+    def losing_replies(self, table):
+        self.lose_replies(table, 10_000)
+        try:
+            yield
+        finally:
+            self._tell("forget_faults")
+
     def refuse_inserts(self, table, count=1, code=252):
         """The next inserts into the table get ClickHouse's error of that code (252: too many parts)."""
         self._tell("fail_inserts", table, count, code)
@@ -226,6 +234,9 @@ class _Front:
 
     def fail_inserts(self, table, count, code):
         self._faults[table] += [code] * count
+
+    def forget_faults(self):
+        self._faults.clear()
 
     def faults_left(self):
         return sum(map(len, list(self._faults.values())))

@@ -57,11 +57,11 @@ def _jars():
 
 
 class Broker:
-    """`settings` are added to the broker's properties."""
+    """`settings` are laid over the broker's properties. `port` is that of a listener without TLS."""
 
-    def __init__(self, folder, settings=None):
+    def __init__(self, folder, settings=None, port=None):
         self._folder = Path(folder) / "kafka"
-        self.port, controller = free_port(), free_port()
+        self.port, controller = port or free_port(), free_port()
         self.servers = f"127.0.0.1:{self.port}"
         self._settings = {
             "node.id": 1,
@@ -167,6 +167,19 @@ class Broker:
                 await asyncio.gather(*[await producer.send(name, value, key) for key, value in messages])
 
         asyncio.run(run())
+
+    def committed(self, address, group):
+        """The group's offsets, by partition."""
+        name = f"{KafkaAddress.parse(address).prefix}.{group}"
+        offsets = self.admin(lambda admin: admin.list_consumer_group_offsets(name))
+        return {partition: entry.offset for partition, entry in offsets.items()}
+
+    def members(self, address, group):
+        """The ids of the group's members; none while it rebalances."""
+        name = f"{KafkaAddress.parse(address).prefix}.{group}"
+        (answer,) = self.admin(lambda admin: admin.describe_consumer_groups([name]))
+        ((_, _, state, _, _, members, *_),) = answer.groups
+        return {member[0] for member in members} if state == "Stable" else set()
 
     def values(self, address, topic="events"):
         """Every value that the topic holds."""

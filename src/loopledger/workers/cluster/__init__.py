@@ -1,0 +1,1 @@
+"""The cluster's two processes: the writer, from Kafka to ClickHouse, and the worker, which scores."""
