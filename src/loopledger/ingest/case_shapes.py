@@ -20,6 +20,7 @@ def case_of(value: Any) -> Case:
     """Other keys, such as notes, are ignored, unless they look like misplaced or misspelled targets."""
     fields = _mapping(value, "a case")
     case_id = _name(fields.get("case_id", fields.get("id")), "case_id")
+    expected = None
     try:
         for key in fields.keys() - _KEYS:
             if key in _PARTS:
@@ -28,8 +29,8 @@ def case_of(value: Any) -> Case:
                 raise _unknown(key, _KEYS)
         if fields.get("expected") is not None:
             expected = _expected(_mapping(fields["expected"], "expected"))
-        else:
-            expected = _published(fields) if fields.keys() & _PUBLISHED else None
+        elif fields.keys() & _PUBLISHED:
+            expected = _published(fields)
     except ValueError as error:
         raise ValueError(f"case {case_id!r}: {error}") from None
     return Case(case_id, expected, _plain(fields.get("input", fields.get("query"))))

@@ -38,7 +38,7 @@ class Conversation:
     verdict: dict[str, Any] | None = None  # the fields of a score of the whole run
 
     def draft(self, place: str, size: int, options: ReadOptions) -> Draft:
-        return Draft(self.run_id, place, lambda time: list(_Builder(self, options, time).events()))
+        return Draft(self.run_id, place, lambda time: list(_Builder(self, options, time).events()), size)
 
 
 class _Entry(NamedTuple):

@@ -202,4 +202,4 @@ class ScoreTable:
         if not order and "iteration_id" in subject:
             known = self._iterations.setdefault(subject["run_id"], {})
             order = known.setdefault(subject["iteration_id"], len(known))
-        return Draft(content_id(fields), f"line {row.line}", partial(_events, fields, order))
+        return Draft(content_id(fields), f"line {row.line}", partial(_events, fields, order), len(row.text))

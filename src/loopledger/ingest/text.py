@@ -65,7 +65,7 @@ class _Metered(io.RawIOBase):
 
 def unzipped(stream: BinaryIO) -> io.BufferedReader:
     """Its `peek` gives the first HEAD_BYTES. Closing it leaves `stream` open."""
-    buffered = io.BufferedReader(_Metered(stream), HEAD_BYTES)
+    buffered: io.BufferedReader = io.BufferedReader(_Metered(stream), HEAD_BYTES)
     if not buffered.peek().startswith(b"\x1f\x8b"):
         return buffered
     packed = _Metered(buffered)
