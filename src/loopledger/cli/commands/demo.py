@@ -47,11 +47,11 @@ def command(fault: str, serve: bool, port: int) -> None:
     click.echo(f"In v2, {FAULTS[fault]}. The ledger is not told.\n")
     tune_for_batches()
     with staged(FOLDER, fault, port) as (store, url):
-        print_blocks(location_blocks(locate(store, HEALTHY, FAULTY)))
         report = FOLDER / "report.html"
         report.write_text(html_report(store, Cohort(), compare=(HEALTHY, FAULTY)), "utf-8")
         print_blocks(
             [
+                *location_blocks(locate(store, HEALTHY, FAULTY)),
                 Heading("Look further"),
                 f"The report: {report.resolve().as_uri()}",
                 f"loopledger --data {FOLDER} report --label version=v2",
