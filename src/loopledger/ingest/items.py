@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from loopledger.schemas.events import Event
 
@@ -31,6 +33,41 @@ class Draft(NamedTuple):
     key: str  # from the content
     place: str  # where in the file, such as `line 7`
     build: Callable[[datetime], Sequence[Event]]
+    size: int = 0  # characters of input that it holds
+
+
+class SentSpan(Struct, gc=False):
+    """An OpenTelemetry span as it was sent: not checked, not masked."""
+
+    place: str
+    trace_id: str
+    span_id: str
+    start_ns: int
+    attributes: dict[str, Any]
+    resource: dict[str, Any]
+    name: str = ""
+    end_ns: int = 0
+    parent_id: str = ""
+    local_parent: bool = False
+    error: str | None = None  # the message, if its status is an error
+    events: Sequence[tuple[str, dict[str, Any]]] = ()
+    is_log: bool = False  # a log record, as one event of the span with these ids
+
+    @classmethod
+    def of_log(
+        cls,
+        place: str,
+        trace_id: str,
+        span_id: str,
+        time_ns: int,
+        name: str,
+        attributes: dict[str, Any],
+        body: Any,
+        resource: dict[str, Any],
+    ) -> "SentSpan":
+        name = str(attributes.pop("event.name", None) or name)
+        event = attributes | (body if isinstance(body, dict) else {"content": body})
+        return cls(place, trace_id, span_id, time_ns, {}, resource, name, events=[(name, event)], is_log=True)
 
 
 class Rejection(NamedTuple):
@@ -41,4 +78,4 @@ class Rejection(NamedTuple):
     excerpt: str
 
 
-Item = Lines | Draft | Rejection
+Item = Lines | Draft | SentSpan | Rejection

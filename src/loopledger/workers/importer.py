@@ -1,15 +1,21 @@
 """Loads what the readers yield, and scores it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from loopledger.ingest.items import Draft, Item, Lines, ReadOptions, Rejection
+from loopledger.ingest.items import Draft, Item, Lines, ReadOptions, Rejection, SentSpan
 from loopledger.ingest.lines import EXCERPT_BYTES, Checked
-from loopledger.ledger.writer import Writer
+from loopledger.ingest.otlp.intake import Intake
+from loopledger.ledger.spans import Waiting, store_spans
+from loopledger.ledger.writer import Writer, Written
+from loopledger.schemas.errors import InputError
 from loopledger.schemas.events import RunKey
+from loopledger.schemas.limits import MAX_REJECTIONS
+from loopledger.workers import traces
 from loopledger.workers.runner import Runner, Tally
 
 BATCH_BYTES = 8 * 2**20
@@ -39,6 +45,10 @@ class Importer:
         self._writer = Writer(runner.store, runner.clock)
         self._checker = runner.project.checker(options.project)
         self._native_checker = replace(self._checker, labels=options.labels)
+        masked_fields = runner.project.file.masking.fields
+        self._spans = Intake(options.project, self._checker.masker, masked_fields, options.labels)
+        self._trace_bytes: Counter[str] = Counter()
+        self._good = 0  # events and spans
         self._imported = Imported()
         self._batch = Checked()
         self._batch_bytes = 0
@@ -50,34 +60,75 @@ class Importer:
     def load(self, origin: str, items: Iterable[Item]) -> None:
         """If the reader raises, what it yielded before is kept."""
         drafts: list[Draft] = []
+        draft_bytes = 0
         rejections: list[Rejection] = []
+        good_before, rejected_before = self._good, self._imported.rejected
         try:
             for item in items:
-                if isinstance(item, Lines):
+                if isinstance(item, SentSpan):
+                    rejections += self._add_span(item)
+                elif isinstance(item, Lines):
                     rejections += self._add(self._native_checker.check(*item), len(item.data))
                 elif isinstance(item, Draft):
                     drafts.append(item)
+                    draft_bytes += item.size
                 else:
                     mask = self._checker.masker.mask_text
                     rejections.append(
                         Rejection(item.place, mask(item.reason), mask(item.excerpt)[:EXCERPT_BYTES])
                     )
-                if len(drafts) >= DRAFTS_AT_ONCE:
+                if len(drafts) >= DRAFTS_AT_ONCE or draft_bytes >= BATCH_BYTES:
                     rejections += self._build(drafts)
-                    drafts = []
+                    drafts, draft_bytes = [], 0
                 if len(rejections) >= 10_000:
                     self._reject(origin, rejections)
                     rejections = []
+                    bad = self._imported.rejected - rejected_before
+                    if bad > max(MAX_REJECTIONS, self._good - good_before):
+                        raise InputError(
+                            f"{origin}: over {MAX_REJECTIONS:,} parts were rejected, which is more than "
+                            "were good; the rest was not read"
+                        )
         finally:
-            self._reject(origin, rejections + self._build(drafts))
+            self._reject(origin, rejections + self._build(drafts) + self._store_spans())
 
     def finish(self) -> Imported:
+        """Traces are mapped only now, since one may be spread over several files."""
         with self._scorer:
             self._flush()
+            self._map_traces()
             self._await_scoring()
         revisited = self._runner.refresh(self._revisit)
         self._imported.tally.add(revisited)
         return self._imported
+
+    def _add_span(self, span: SentSpan) -> list[Rejection]:
+        self._spans.add(span)
+        return self._store_spans() if self._spans.size >= BATCH_BYTES else []
+
+    def _store_spans(self) -> list[Rejection]:
+        checked = self._spans.take()
+        store_spans(self._runner.store, [checked], self._runner.clock())
+        self._good += checked.count
+        for (_, trace_id), piece in checked.pieces.items():
+            self._trace_bytes[trace_id] += piece.size
+        return checked.rejections
+
+    def _map_traces(self) -> None:
+        mapper, imported = traces.Mapper(self._runner), self._imported
+        waiting = (Waiting(self._project, *trace) for trace in self._trace_bytes.items())
+        done: set[int] = set()
+        for project, trace_ids in traces.batches(waiting):
+            settled = mapper.settle(project, trace_ids)
+            self._reject(traces.ORIGIN, settled.rejections)
+            done |= settled.done
+            imported.events += settled.events
+            imported.erased += settled.erased
+            for written in settled.written:
+                self._score(written)
+            self._revisit |= settled.runs - imported.runs  # they were mapped before, but perhaps not scored
+            imported.runs |= settled.runs
+        mapper.release(done)
 
     def _build(self, drafts: list[Draft]) -> list[Rejection]:
         rejections = []
@@ -90,6 +141,7 @@ class Importer:
 
     def _add(self, checked: Checked, size: int) -> list[Rejection]:
         self._batch.extend(checked)
+        self._good += len(checked.events)
         self._batch_bytes += size
         if self._batch_bytes >= BATCH_BYTES:
             self._flush()
@@ -106,9 +158,12 @@ class Importer:
         if not batch.events:
             return
         written = self._writer.append(batch)
+        self._imported.events += len(batch.events)
+        self._imported.erased += written.erased
+        self._score(written)
+
+    def _score(self, written: Written) -> None:
         imported = self._imported
-        imported.events += len(batch.events)
-        imported.erased += written.erased
         # A run that is spread over the input waits for the end, or it would be folded once a batch.
         self._revisit |= written.runs.keys() & imported.runs
         new = written.runs.keys() - imported.runs
