@@ -130,10 +130,10 @@ def pack(lines: bytes) -> tuple[list[tuple[bytes | None, bytes]], list[Refused]]
             except (ValueError, RecursionError):
                 key = None
             runs.setdefault(key, []).append(line)
-    return [(key, value) for key, run in runs.items() for value in _values(run)], refused
+    return [(key, value) for key, run in runs.items() for value in values_of(run)], refused
 
 
-def _values(lines: list[bytes]) -> Iterator[bytes]:
+def values_of(lines: list[bytes]) -> Iterator[bytes]:
     first = size = 0
     for position, line in enumerate(lines):
         if size and size + len(line) > _PACK_BYTES:

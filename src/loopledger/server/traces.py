@@ -105,7 +105,7 @@ def _in_ledger(backend: LedgerBackend) -> Keep:
 
 
 def _in_kafka(backend: KafkaBackend) -> Keep:
-    from loopledger.producers.kafka import _values as values_of
+    from loopledger.producers.kafka import values_of
     from loopledger.workers.cluster import refusals, topics
 
     async def keep(project: str, checked: CheckedSpans) -> None:
