@@ -54,6 +54,7 @@ FIELDS: dict[str, tuple[str, ...]] = {
         "llm.token_count.prompt",
         "ai.usage.inputTokens",
         "ai.usage.promptTokens",
+        "ai.usage.tokens",
     ),
     "output_tokens": (
         "gen_ai.usage.output_tokens",
@@ -175,6 +176,7 @@ ROLES = {operation: role for role, operations in _OPERATIONS.items() for operati
 # The stage of a step that nothing names, where it is not the role's own name.
 STAGES = {"tool": "tools", "plumbing": "agent"}
 
+RPC = "rpc.system"
 NOT_A_TOOL = frozenset({"(merged tools)"})  # ADK's summary of calls that ran side by side
 
 # Events of a span, and log records. The attributes of the first kind count as the span's own.

@@ -19,6 +19,7 @@ from loopledger.schemas.limits import MAX_ID_CHARS
 
 _IDS = re.compile(r"(?!0{32})[0-9a-f]{32} (?!0{16})[0-9a-f]{16} ([0-9a-f]{16})?")
 _NO_PARENT = "0" * 16
+_SPENDING = ("model", "served_model", "input_tokens", "output_tokens")
 _RARE = frozenset(
     {"kind", "status", "case_id", "labels", "expected", "scores", "metric", "evaluations"}
     | {"documents", "instructions", "stage", "tool_status"}
@@ -58,7 +59,7 @@ class SpanReader:
         if sent.events:
             self._read_events(span, sent, fields, rest)
         if fields:
-            _fill(span, fields)
+            _fill(span, fields, rest)
         if span.error == "":
             span.error = as_text(rest.get("error.type")) or "the span has the status ERROR"
         span.attributes = rest or None
@@ -105,7 +106,9 @@ class SpanReader:
                     span.error = ": ".join(filter(None, parts))
         for field, listed in messages.items():
             if listed:
-                fields.setdefault(field, listed[-1].get("content") if _role(fields) == "tool" else listed)
+                fields.setdefault(
+                    field, listed[-1].get("content") if _role(fields, rest) == "tool" else listed
+                )
         if others:
             rest["otel.events"] = others
 
@@ -117,9 +120,13 @@ def _check(sent: SentSpan) -> None:
         raise ValueError(f"its time must be in nanoseconds, and in the years {YEARS[0]} to {YEARS[-2]}")
 
 
-def _role(fields: Fields) -> Role:
+def _role(fields: Fields, rest: Fields) -> Role:
     if role := conventions.ROLES.get(str(fields.get("role")).lower()):
         return role
+    if conventions.RPC in rest and fields.keys().isdisjoint(
+        ("role", "output_tokens", "stage", "input", "output")
+    ):
+        return "plumbing"  # a cloud SDK's request, which names a model even for an image or an embedding
     if ("model" in fields or "served_model" in fields) and ("role" not in fields or "input_tokens" in fields):
         return "model"
     if "tool" in fields and "role" not in fields:
@@ -132,14 +139,16 @@ def _role(fields: Fields) -> Role:
     return "agent" if does_work else "plumbing"
 
 
-def _fill(span: Span, fields: Fields) -> None:
+def _fill(span: Span, fields: Fields, rest: Fields) -> None:
     get = fields.get
-    span.role = _role(fields)
+    span.role = _role(fields, rest)
+    if span.role in ("plumbing", "embedding"):  # steps count the calls that generate text
+        rest.update({name: fields.pop(name) for name in _SPENDING if name in fields})
     if span.role == "tool":
         _fill_tool(span, fields)
     else:
         span.input, span.output = content.parsed(get("input")), content.parsed(get("output"))
-    if "model" in fields or "served_model" in fields or span.role != "tool":
+    if span.role != "tool":
         span.model, span.served_model = as_text(get("model")), as_text(get("served_model"))
         if (stop := content.parsed(get("stop_reason"))) is not None:
             span.stop_reason = as_text(stop[-1] if type(stop) is list and stop else stop or None)
