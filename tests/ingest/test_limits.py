@@ -112,6 +112,17 @@ def test_a_row_of_countless_cells():
     assert read_file(HEADER + "," * 30_000).faults == ["line 2: the row has more than 20,000 cells"]
 
 
+@pytest.mark.parametrize(
+    "messages",
+    [[{"role": "user"}] * 100_001, [{"role": "user", "content": [{"type": "tool_result"}] * 100_000}]],
+    ids=["messages", "results"],
+)
+def test_a_conversation_of_countless_parts(messages):
+    result = read_file(json_lines([{"messages": messages}, {"messages": [{"role": "user"}]}]))
+    assert result.faults == ["line 1: the conversation has more than 100,000 messages, calls and results"]
+    assert len(result.of("run_started")) == 1
+
+
 def test_a_session_past_its_limit_spares_the_others(monkeypatch):
     monkeypatch.setattr(logs, "MAX_SESSION_BYTES", 10_000)
     sizes = {"large": 20_000, "small": 10}

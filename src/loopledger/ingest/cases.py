@@ -67,7 +67,7 @@ def _check_spellings(cases: list[Case]) -> None:
             for name in getattr(case.expected, part, None) or ():
                 plain = normalize("NFKC", name).casefold().strip(" .")
                 if (first := spellings.setdefault((part, plain), name)) != name:
-                    raise ValueError(f"case {case.case_id!r}: {name!r} is also spelled {first!r}")
+                    raise ValueError(f"case {case.case_id!r}: {name!a} is also spelled {first!a}")
 
 
 def _json(text: str) -> Iterator[tuple[str, Any]]:

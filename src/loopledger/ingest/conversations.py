@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from loopledger.ingest.items import Draft, ReadOptions
+from loopledger.ingest.items import Draft, ReadOptions, Rejection
 from loopledger.ingest.messages import Call, Message, Result
 from loopledger.schemas.cases import Expected
 from loopledger.schemas.events import (
@@ -24,6 +24,8 @@ from loopledger.schemas.events import (
 )
 
 TICK = timedelta(microseconds=1)
+MAX_PARTS = 100_000
+TOO_MANY_PARTS = f"the conversation has more than {MAX_PARTS:,} messages, calls and results"
 MAX_UNANSWERED = 1000  # the latest calls among which a result is looked up
 
 
@@ -37,7 +39,9 @@ class Conversation:
     status: Status | None = None
     verdict: dict[str, Any] | None = None  # the fields of a score of the whole run
 
-    def draft(self, place: str, size: int, options: ReadOptions) -> Draft:
+    def draft(self, place: str, size: int, options: ReadOptions) -> Draft | Rejection:
+        if sum(1 + len(message.calls) + len(message.results) for message in self.messages) > MAX_PARTS:
+            return Rejection(place, TOO_MANY_PARTS, "")
         return Draft(self.run_id, place, lambda time: list(_Builder(self, options, time).events()), size)
 
 

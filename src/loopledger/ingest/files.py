@@ -73,7 +73,7 @@ def read(stream: BinaryIO, name: str, options: ReadOptions, format: str | None =
             return
         format = format or _detect(head, is_whole, name)
         if format == "otlp":
-            from loopledger.ingest import otlp  # Protobuf is slow to import.
+            from loopledger.ingest import otlp  # Only then is protobuf needed.
 
             yield from otlp.read(binary, name, options)
         elif format == "scores":

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loopledger.ingest.conversations import Conversation
+from loopledger.ingest.conversations import MAX_PARTS, TOO_MANY_PARTS, Conversation
 from loopledger.ingest.items import ReadOptions
 from loopledger.ingest.messages import Message, message_body, read_message
 from loopledger.ingest.values import content_id, optional_id
@@ -29,6 +29,8 @@ def is_log_note(value: Any) -> bool:
 
 
 def read_messages(values: list[Any]) -> list[Message]:
+    if len(values) > MAX_PARTS:
+        raise ValueError(TOO_MANY_PARTS)
     messages = []
     for position, value in enumerate(values, 1):
         try:
