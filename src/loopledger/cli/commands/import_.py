@@ -35,6 +35,7 @@ def command(
     """Load files or folders and score them.
 
     Importing a file again changes nothing. A bad line is rejected, the rest is kept, and the exit code is 1.
+    With the judge on, it judges the runs that it loaded, out of the daily budget.
 
     \b
     Examples:
@@ -53,6 +54,10 @@ def command(
     if format is not None and format not in FORMATS:
         raise UsageError(f"--format must be one of {', '.join(FORMATS)}")
     project = session.load_project(judge=judge)
+    has_judge = any(each.paid for each in project.evaluators)
+    if has_judge:
+        from loopledger.cli.judging import judge_with_progress, judged_sentence
+        from loopledger.workers.judging.work import Backfill
     options = ReadOptions(session.project, labels)
     shown: list[str] = []
 
@@ -87,6 +92,9 @@ def command(
             for key in sweep.unfolded(runner, name) + sweep.outdated(runner, name)
         ]
         tally.add(refresh_with_progress(runner, earlier))
+        judged = None
+        if has_judge:
+            judged = judge_with_progress(runner, sorted(imported.runs), Backfill(skip_over_budget=True))
 
     if as_json:
         print_json(
@@ -99,15 +107,18 @@ def command(
                 "conflicts": tally.conflicts,
                 "erased": imported.erased,
                 "rejected": imported.rejected,
+                "judge": judged,
             }
         )
     else:
         read_in = f"Read {counted(imported.events, 'event')} ({tally.new_events:,} new)"
         print(f"{read_in} of {counted(len(imported.runs), 'run')}. {scores_sentence(tally)}")
+        if judged:
+            print(judged_sentence(judged))
         if tally.conflicts:
             print("Some events differ from others with the same identity: see the view `conflicts`.")
         if imported.erased:
             print(f"Dropped {counted(imported.erased, 'event')} of runs that were erased.")
         if imported.rejected:
             print(f"Rejected {imported.rejected:,}: the view `rejected` has each with its cause.")
-    sys.exit(1 if imported.rejected else 0)
+    sys.exit(1 if imported.rejected or (judged and judged.paused) else 0)

@@ -44,8 +44,8 @@ class Judged:
     scores: int = 0
     errors: int = 0
     skipped: int = 0
-    over_budget: int = 0  # stages of iterations
-    stopped: str | None = None  # why work is left
+    over_budget: str | None = None  # these two say why work is left
+    paused: str | None = None
 
     def count(self, call: Call) -> None:
         self.calls += 1
@@ -69,7 +69,7 @@ def log_calls(runner: Runner, calls: list[Call]) -> None:
 
 
 class Asker:
-    """`budget` is a command's own, in place of the daily one. A `patient` asker waits out a ledger's outage."""
+    """`budget` is a command's own, in place of the daily one. A `patient` asker waits out outages."""
 
     def __init__(self, runner: Runner, budget: float | None = None, *, patient: bool = False) -> None:
         self.claude = Claude(runner.project)
@@ -170,10 +170,12 @@ class Asker:
         return self._purses[account]
 
     def _shortfall(self, most: float) -> str:
-        budget = f"the daily budget of ${self.settings.daily_budget:g}"
-        if self._budget is not None:
-            budget = "the budget"
-        return f"{budget} has no room for a call that can cost ${most:.2g}"
+        budget = (
+            "the budget"
+            if self._budget is not None
+            else f"the daily budget of ${self.settings.daily_budget:g}"
+        )
+        return f"{budget} has no room for another call, which can cost ${most:.2f}"
 
     async def tidy(self) -> None:
         for purse in list(self._purses.values()):

@@ -1,7 +1,7 @@
 """The judge in the foreground: what a command would cost, and doing it."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -48,7 +48,7 @@ class Estimate(NamedTuple):
     at_most_usd: float
 
 
-def estimate(requests: Iterator[Request], pricing: Pricing) -> Estimate:
+def estimate(requests: Iterable[Request], pricing: Pricing) -> Estimate:
     costs = [(pricing.likely(request), pricing.at_most(request)) for request in requests]
     return Estimate(len(costs), sum(cost[0] for cost in costs), sum(cost[1] for cost in costs))
 
@@ -70,7 +70,7 @@ async def judge(
     async with batches.claude.client:
         for project in (projects := {key.project for key in keys}):
             await batches.collect(project)
-        # Each round sets aside the most that its calls can cost, and what they did not cost pays for the next.
+        # A round sets aside the most that its calls can cost. What they did not cost pays for the next.
         while batch and await batches.submit(
             unanswered(runner, keys, backfill), (backfill.budget or 0) - batches.judged.cost_usd
         ):
@@ -93,5 +93,5 @@ async def judge(
         running.cancel()
         with suppress(asyncio.CancelledError):
             await running
-    judged.stopped = lane.paused or judged.stopped
+    judged.paused = lane.paused
     return judged

@@ -13,7 +13,7 @@ from loopledger.ledger import spend
 from loopledger.ledger.spend import Batched, Call, Holder
 from loopledger.schemas.errors import LoopledgerError
 from loopledger.workers.judging.asker import Judged, log_calls
-from loopledger.workers.judging.claude import Answer, Claude
+from loopledger.workers.judging.claude import Answer, Claude, with_limit
 from loopledger.workers.judging.work import Request
 from loopledger.workers.runner import Runner
 
@@ -61,7 +61,8 @@ class Batches:
             elsewhere = self._holder.others_requests(keys, now) | spend.read_replies(store, keys).keys()
             if not (requests := [request for request in requests if request.key not in elsewhere]):
                 return 0
-            body: Any = [{"custom_id": each.key, "params": self.claude.params(each)} for each in requests]
+            settings = self.claude.settings
+            body: Any = [{"custom_id": each.key, "params": with_limit(each, settings)} for each in requests]
             try:
                 batch = await self.claude.client.messages.batches.create(requests=body)
             except Exception as error:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import anthropic
 import httpx2
 
+from loopledger.config.judge import JudgeSettings
 from loopledger.config.project import Project
 from loopledger.evaluators.judge.verdicts import Reply, read_verdicts
 from loopledger.evaluators.triage.models import is_wrong_model
@@ -53,6 +54,11 @@ class Answer(NamedTuple):
         return call
 
 
+def with_limit(request: Request, settings: JudgeSettings) -> dict[str, Any]:
+    """The whole body. The limit changes no verdict, so it is in neither the version nor the request's key."""
+    return request.question.params | {"max_tokens": settings.max_tokens}
+
+
 class Claude:
     """Retries are the caller's: the SDK's own would go unrecorded, and wait as long as they are told to."""
 
@@ -76,12 +82,9 @@ class Claude:
         has_key = client.api_key or client.auth_token or client.credentials
         return "" if has_key else "there is no key; set ANTHROPIC_API_KEY"
 
-    def params(self, request: Request) -> dict[str, Any]:
-        return request.question.params | {"max_tokens": self.settings.max_tokens}
-
     async def ask(self, request: Request) -> Answer:
         try:
-            message = await self._messages.create(**self.params(request))
+            message = await self._messages.create(**with_limit(request, self.settings))
         except Exception as error:
             return self.failure(error)
         return self.read(message, self.settings.model, request.question.suites)

@@ -58,6 +58,7 @@ class JudgeLane:
         self._evaluations: list[Evaluation] = []
         self._finished: dict[RunKey, bool] = {}  # to whether it had any work
         self._stirred, self._has_results = asyncio.Event(), asyncio.Event()
+        self._warn_at = 0.0
         self._own_calls = asyncio.Semaphore(2)
         self._tasks: asyncio.TaskGroup | None = None
 
@@ -203,10 +204,10 @@ class JudgeLane:
             self._open[job.run].again = True
             return None
         if shortfall := next((str(each) for each in outcomes if isinstance(each, OverBudget)), None):
-            if self._backfill is None and not self.judged.over_budget:
-                log.warning("%s: the judge skips work until there is", shortfall)
-            self.judged.over_budget += 1
-            self.judged.stopped = shortfall
+            if self._backfill is None and time.monotonic() > self._warn_at:
+                log.warning("the judge is skipping work: %s", shortfall)
+                self._warn_at = time.monotonic() + 3600
+            self.judged.over_budget = shortfall
             if (self._backfill is None or self._backfill.skip_over_budget) and job.may_be_skipped:
                 return job.skipped(shortfall)
             return None

@@ -1,0 +1,1 @@
+from tests.support.judge import api as api
