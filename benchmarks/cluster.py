@@ -70,9 +70,7 @@ def latencies(address: str, store) -> list[float]:
 
 def show_latencies(label: str, seconds: list[float]) -> None:
     cuts = quantiles(seconds, n=20, method="inclusive")
-    print(
-        f"finished to scored, {label}: median {cuts[9]:.2f} s, p95 {cuts[18]:.2f} s (n={len(seconds)}; target 1 s)"
-    )
+    print(f"finished to scored, {label}: median {cuts[9]:.2f} s, p95 {cuts[18]:.2f} s (target 1 s)")
 
 
 def main() -> None:

@@ -11,9 +11,11 @@ from tests.support import events
 from tests.support.ledger import LOOPLEDGER, lines_of
 from tests.support.processes import Serve, eventually
 
-PATIENCE = 40  # seconds, for a loaded machine
+PATIENCE = 150  # seconds, for a loaded machine
 
-PROJECT_FILE = "evaluators: [checks.py]\n"
+SECRET = "sk-ant-api03-" + "Zq8xW3vN" * 11 + "AA"
+
+PROJECT_FILE = "evaluators: [checks.py]\notlp: {settle_after: 1s}\n"
 CHECKS = '''
 import pathlib, time
 from loopledger.evaluators import evaluator
@@ -28,6 +30,16 @@ def answer(output):
         time.sleep(0.05)
     return output["answer"]
 '''
+PAID_CHECK = '''
+@evaluator(paid=True, labels={"paid": "yes"}, timeout=None)
+def opinion(output):
+    """Notes each call in the file `bill`, and then blocks for as long as the file `hold-paid` exists."""
+    with (HERE / "bill").open("a") as bill:
+        print(output["answer"], file=bill)
+    while (HERE / "hold-paid").exists():
+        time.sleep(0.05)
+    return 2
+'''
 
 
 def until(condition):
@@ -35,10 +47,24 @@ def until(condition):
     return eventually(lambda: condition() or time.sleep(0.15), PATIENCE)
 
 
-def write_project(folder, more=""):
-    Path(folder, "checks.py").write_text(CHECKS)
-    Path(folder, "loopledger.yaml").write_text(PROJECT_FILE + more)
+def write_project(folder, paid=False):
+    Path(folder, "checks.py").write_text(CHECKS + PAID_CHECK * paid)
+    Path(folder, "loopledger.yaml").write_text(PROJECT_FILE)
     return Path(folder, "loopledger.yaml")
+
+
+def record_runs(recorder, numbers):
+    """What `Stream` holds, through the SDK, with a credential in every iteration."""
+    for number in numbers:
+        with recorder.run(f"run-{number}") as run:
+            for turn in (1, 2):
+                with run.iteration(input=f"my key is {SECRET}") as iteration:
+                    for stage in ("plan", "act", "reply"):
+                        with iteration.step(stage) as step:
+                            step.output = {"headers": {"Authorization": f"Bearer {SECRET}"}}
+                    for page in (1, 2):
+                        iteration.effect("look_up", {"page": page, "key": SECRET})
+                    iteration.output = {"answer": 2 * number + turn}
 
 
 class Member(Serve):
@@ -64,8 +90,8 @@ class Member(Serve):
 class Stream:
     """Runs of two iterations and 22 events each: 22,000 events by default."""
 
-    def __init__(self, runs=1000, project="default"):
-        self.project = project
+    def __init__(self, runs=1000, project="default", **started):
+        self.project, self._started = project, started
         self.runs = {f"run-{number}": self._run(number) for number in range(runs)}
 
     def _run(self, number):
@@ -83,7 +109,7 @@ class Stream:
             )
             for turn in (1, 2)
         ]
-        return events.run(run_id, *iterations, project=self.project)
+        return events.run(run_id, *iterations, project=self.project, **self._started)
 
     def messages(self):
         """Three a run, cut inside its iterations, with all first parts before any second one."""

@@ -90,6 +90,7 @@ def run_member(
             "a cluster needs a ClickHouse server: give --clickhouse URL or LOOPLEDGER_CLICKHOUSE"
         )
     address = KafkaAddress.parse(kafka)
+    address.connection()  # so that a wrong setting is named now, and not once ClickHouse is up
     for handler in logging.getLogger().handlers:
         handler.addFilter(_NoRepeats())
 

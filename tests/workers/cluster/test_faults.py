@@ -6,6 +6,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -16,12 +17,11 @@ from loopledger.ledger.connect import open_server
 from loopledger.producers.kafka import KafkaAddress
 from tests.support import events
 from tests.support.clickhouse import ClickHouse
-from tests.support.cluster import Member, Stream, until, write_project
+from tests.support.cluster import SECRET, Member, Stream, record_runs, until, write_project
 from tests.support.kafka import Broker, require
 from tests.support.ledger import lines_of
 from tests.support.processes import free_port
 
-SECRET = "sk-ant-api03-" + "Zq8xW3vN" * 11 + "AA"
 STREAM = Stream()
 MESSAGES = STREAM.messages()
 HALF = len(MESSAGES) // 2
@@ -370,18 +370,24 @@ def test_a_blocked_evaluator_fails_the_health_check_and_holds_up_no_event(cluste
     worker.wait_until_healthy()
 
 
-def record_runs(recorder, numbers):
-    """What `Stream` holds, through the SDK."""
-    for number in numbers:
-        with recorder.run(f"run-{number}") as run:
-            for turn in (1, 2):
-                with run.iteration(input=f"my key is {SECRET}") as iteration:
-                    for stage in ("plan", "act", "reply"):
-                        with iteration.step(stage) as step:
-                            step.output = {"headers": {"Authorization": f"Bearer {SECRET}"}}
-                    for page in (1, 2):
-                        iteration.effect("look_up", {"page": page, "key": SECRET})
-                    iteration.output = {"answer": 2 * number + turn}
+def test_each_runs_paid_work_has_one_owner_and_sigterm_lets_its_calls_finish(cluster):
+    write_project(cluster.folder, paid=True)
+    _, leaving, staying = cluster.start("writer", "worker", "worker", options=["--session-timeout", 30])
+    until(lambda: len(cluster.members("workers")) == 2)
+    (hold := cluster.folder / "hold-paid").touch()
+    stream = Stream(runs=60, labels={"paid": "yes"})
+    cluster.send(stream.messages())
+    stream.assert_counted_and_scored_once(cluster.store)
+    shares = [partial(worker.metric, "loopledger_lag", queue="judging") for worker in (leaving, staying)]
+    until(lambda: all(share() for share in shares) and sum(share() for share in shares) == 60)
+
+    leaving.process.terminate()
+    time.sleep(1)
+    hold.unlink()
+    assert leaving.process.wait(60) == 0
+
+    until(lambda: cluster.store.value("SELECT count() FROM scores WHERE metric = 'opinion'") == 120)
+    assert sorted(map(int, (cluster.folder / "bill").read_text().split())) == list(range(1, 121))
 
 
 def test_the_sdk_ships_through_a_broker_outage_and_sigterm_does_not_wait_for_it(cluster, broker):
@@ -403,6 +409,21 @@ def test_the_sdk_ships_through_a_broker_outage_and_sigterm_does_not_wait_for_it(
         STREAM.assert_counted_and_scored_once(cluster.store)
     in_kafka = b"".join(broker.values(cluster.address))
     assert b"[masked]" in in_kafka and SECRET[:30].encode() not in in_kafka
+
+
+def test_the_gateway_answers_503_until_kafka_is_back(cluster, broker):
+    cluster.start("writer", "worker")
+    port = free_port()
+    gateway = cluster.enter_context(Member(["serve", "--kafka", cluster.address, "--port", port], port))
+    first, second = (b"".join(lines for _, lines in part) for part in (MESSAGES[:HALF], MESSAGES[HALF:]))
+    until(lambda: gateway.post(first).status == 200)
+    with broker.outage():
+        reply = gateway.post(second)
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+    until(lambda: gateway.post(second).status == 200)
+    gateway.kill()
+
+    STREAM.assert_counted_and_scored_once(cluster.store)
 
 
 def test_every_client_speaks_sasl_over_tls_and_a_wrong_password_is_named(

@@ -8,6 +8,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 from loopledger.config.project import Project
 from loopledger.ingest.items import Rejection
 from loopledger.ingest.lines import EXCERPT_BYTES, Checked
+from loopledger.ledger.spans import store_values
 from loopledger.ledger.store import Store, now_us
 from loopledger.ledger.writer import Writer
 from loopledger.producers.kafka import KafkaAddress
@@ -39,6 +40,8 @@ class Batches:
         self._read_refusals(by_topic[self._address.topic(topics.REJECTED)], refused)
         for (project, origin), rejections in refused.items():
             self._writer.reject(project, origin, rejections)
+        if spans := by_topic[self._address.topic(topics.SPANS)]:
+            store_values(self._writer.store, [message.value for message in spans], self._checker.masker)
         runs = list(self._writer.append(checked).runs) if checked.events else []
         telemetry.EVENTS.inc(len(checked.events))
         telemetry.REJECTED.inc(sum(map(len, refused.values())))

@@ -8,6 +8,7 @@ from typing import Any
 
 from loopledger.config.project import Project
 from loopledger.ledger.store import Store
+from loopledger.ledger.writer import Written
 from loopledger.producers.kafka import KafkaAddress
 from loopledger.schemas.events import RunKey
 from loopledger.workers import telemetry
@@ -19,6 +20,7 @@ from loopledger.workers.cluster.waiting import insist
 from loopledger.workers.cluster.wakeups import Waker, WakeUp
 from loopledger.workers.runner import Runner
 from loopledger.workers.scorer import Scorer
+from loopledger.workers.traces import run_mapper
 
 
 class Worker:
@@ -42,6 +44,7 @@ class Worker:
 
             judge = self._judge = JudgeLane(self._runner)
             lanes[topics.JUDGE] = lambda wake_up: judge.wake(wake_up.runs)
+            telemetry.LAG.labels("judging").set_function(lambda: judge.backlog)
         self._agents = Agents(address, timeouts, lanes, self._on_assigned)
         self._lag = GroupLag(address, self._agents.group, lanes, lambda: self._agents.owned, timeouts.stalled)
 
@@ -57,8 +60,9 @@ class Worker:
             partial(self._waker.wake, topics.JUDGE, swept=True),
             is_my_turn=self._leads,
         )
-        paid = [self._judge.run()] if self._judge else []
-        return [self._join(), self._lag.run(), self._scorer.run(), self._pass_on_owed(), chores, *paid]
+        mapper = run_mapper(self._runner, self._on_mapped, self._leads)
+        lanes = [self._scorer.run(), self._pass_on_owed(), *([self._judge.run()] if self._judge else [])]
+        return [self._join(), self._lag.run(), *lanes, chores, mapper]
 
     async def drain(self, seconds: float) -> None:
         """Paid calls end while their runs are still ours, so that the next owner does not pay again."""
@@ -74,6 +78,9 @@ class Worker:
 
     def _wake_free(self, wake_up: WakeUp) -> None:
         (self._scorer.catch_up if wake_up.swept else self._scorer.wake)(wake_up.runs)
+
+    async def _on_mapped(self, written: Written) -> None:
+        await self._waker.wake(topics.ITERATIONS, written.runs)
 
     def _on_owed(self, runs: set[RunKey]) -> None:
         self._owed |= runs
