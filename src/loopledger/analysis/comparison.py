@@ -167,16 +167,24 @@ class Comparison:
         return self._cells(list(SHARES), columns, "iteration_id != ''", join, "NULL")
 
     def worst(self, stage: str, metric: str, kind: str | None, most: int) -> list[list[Any]]:
-        """The candidate's lowest scores, those with sound earlier stages first."""
-        columns = "run_id, iteration_id, kind, case_id, time, " + self._scores(
-            stage, "metric", "value", "explanation"
-        )
+        """The candidate's lowest scores, those with sound earlier stages first.
+
+        One without an explanation borrows that of the lowest score in its stage that has one.
+        """
+        parts = self._scores(stage, "metric", "value", "explanation", "stage", "layer")
         of_kind = f"AND kind = {literal(kind)}" if kind else ""
+        rows = self.subjects.select(
+            f"run_id, iteration_id, kind, case_id, time, {parts}",
+            f"{self.is_candidate} AND {RAN_TO_ITS_END} {of_kind}",
+        )
         query = f"""
-            SELECT run_id, iteration_id, kind, case_id, value, explanation
-            FROM {self.subjects.select(columns, f"{self.is_candidate} AND {RAN_TO_ITS_END} {of_kind}")}
-            ARRAY JOIN metric_list AS metric, value_list AS value, explanation_list AS explanation
-            WHERE metric = {literal(metric)} AND isNotNull(value)
+            WITH indexOf(metric_list, {literal(metric)}) AS own, value_list[own] AS value,
+                arrayFilter(i -> stage_list[i] = {literal(stage)} AND explanation_list[i] != '' AND value_list[i] IS NOT NULL,
+                    arrayEnumerate(metric_list)) AS explained,
+                arraySort(i -> (i != own, layer_list[i] = 'diagnostic', value_list[i]), explained)[1] AS told
+            SELECT run_id, iteration_id, kind, case_id, value,
+                if(told = 0, '', if(told = own, '', metric_list[told] || ': ') || explanation_list[told])
+            FROM {rows} WHERE isNotNull(value)
             ORDER BY level < 0, value, level DESC, time DESC, run_id LIMIT 1 BY run_id LIMIT {most}"""
         return self._store.rows(query)
 

@@ -80,8 +80,8 @@ def change_text(change: Change) -> str:
         return "not comparable"
     low, high = max(change.low, -change.unit), min(change.high, change.unit)
     if change.measure == "mean":
-        return f"{change.change:+.2f} (95% interval {low:+.2f} to {high:+.2f})"
-    return f"{100 * change.change:+.1f} points (95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+        return f"{change.change:+z.2f} (95% interval {low:+z.2f} to {high:+z.2f})"
+    return f"{100 * change.change:+z.1f} points (95% interval {100 * low:+z.1f} to {100 * high:+z.1f})"
 
 
 def sentence(location: Location) -> str:

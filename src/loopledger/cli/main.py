@@ -6,7 +6,7 @@ import sys
 from loopledger.schemas.errors import LoopledgerError
 
 _EXTRAS = {
-    "embedded": "aiohttp chdb click clickhouse_connect genai_prices google ijson numpy opentelemetry "
+    "embedded": "aiohttp chdb click clickhouse_connect genai_prices google numpy opentelemetry "
     "prometheus_client pydantic rich scipy xxhash yaml",
     "cluster": "aiokafka faust",
     "judge": "anthropic nltk",

@@ -181,7 +181,7 @@ class _Watchdog:
 
     def _expire(self) -> None:
         for index, (started, thread) in self._running.copy().items():
-            if time.monotonic() - started > self._timeout and self._running.pop(index, None):
+            if time.monotonic() - started > self._timeout and self._running.pop(index, None) is not None:
                 # Without this, an endless loop would take its share of the interpreter for good.
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(thread), ctypes.py_object(SystemExit)

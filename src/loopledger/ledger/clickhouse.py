@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import clickhouse_connect
 import urllib3
@@ -30,7 +30,6 @@ _READ_ONLY = {"session_timezone": "UTC", "output_format_json_quote_64bit_integer
 
 # Time-outs, memory, a full disk, too many parts or queries, a read-only replica: waiting may mend these.
 _PASSING_CODES = {74, 75, 76, 94, 159, 202, 209, 210, 241, 242, 243, 252, 319, 1001}
-_FORMAT_CLAUSE = re.compile(r"\bFORMAT\s+(?!(?:FROM|AS|ASC|DESC)\b)\w+$", re.IGNORECASE)
 
 # The driver logs each failure that it also raises.
 logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
@@ -44,6 +43,10 @@ def _our_errors() -> Iterator[None]:
         code = getattr(error, "code", None)
         passing = isinstance(error, OperationalError) or code is None or code in _PASSING_CODES
         message = re.sub(r"^.*?DB::Exception: ", "", str(error), flags=re.DOTALL)[:2000]
+        if (
+            isinstance(error, OperationalError) and error.__cause__
+        ):  # its own text is mostly the URL's settings
+            message = str(getattr(error.__cause__, "reason", None) or error.__cause__)[:300]
         raise (LedgerUnavailable if passing else LedgerError)(f"ClickHouse: {message}") from error
 
 
@@ -94,12 +97,14 @@ class ClickHouseStore(Store):
             client.raw_insert(table, columns, lines, fmt="JSONCompactEachRow")
 
     def export(self, sql: str, format: str) -> Iterator[bytes]:
-        sql = sql.rstrip("; \t\r\n")
         # A client of its own: `readonly` cannot be taken back.
-        with _our_errors(), self._connect(_READ_ONLY, database=self._database) as client:
-            with client.raw_stream(sql, fmt=None if _FORMAT_CLAUSE.search(sql) else format) as stream:
-                while chunk := stream.read(2**20):
-                    yield chunk
+        with (
+            _our_errors(),
+            self._connect(_READ_ONLY, database=self._database) as client,
+            cast(BinaryIO, client.raw_stream(sql, fmt=format)) as stream,
+        ):
+            while chunk := stream.read(2**20):
+                yield chunk
 
     def close(self) -> None:
         self._opened.close()

@@ -15,7 +15,9 @@ MIGRATIONS = {
 
 # What `{durable}` stands for in a migration: ClickHouse does not sync by default. Merged-away parts go
 # soon, so that erased bytes do not linger.
-DURABLE = "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 10"
+DURABLE = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 4,
+    cleanup_delay_period_random_add = 0"""
 
 
 def migrate(store: Store) -> None:

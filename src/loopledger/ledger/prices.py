@@ -49,7 +49,7 @@ def _model(name: str) -> Any:
     import genai_prices  # takes half a second, which a ledger without usage never pays
 
     provider, _, bare = name.rpartition("/")
-    for model, provider_id in ((name, None), (bare, provider or None)):
+    for model, provider_id in ((name, None), (bare, provider or None), (bare, "aws")):
         try:
             return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider_id).model
         except LookupError:

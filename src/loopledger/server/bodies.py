@@ -1,6 +1,10 @@
 """Reads request bodies within the stated limits, and says when to come back."""
 
+import asyncio
+import gzip
+import io
 import logging
+import zlib
 
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
@@ -33,26 +37,31 @@ class Bodies:
 
     async def read(self, request: web.Request) -> bytes:
         """Decompressed. Raises the HTTP error to answer with: 400, 413 or 503."""
-        limit = f"{MAX_REQUEST_BYTES:,} bytes, after decompression"
-        if (request.content_length or 0) > MAX_REQUEST_BYTES:
-            raise too_large(limit)
-        if request.headers.get("Content-Encoding", "identity").lower() not in ("identity", "gzip", "deflate"):
+        encoding = request.headers.get("Content-Encoding", "identity").lower()
+        if encoding not in ("identity", "gzip", "deflate"):
             raise web.HTTPUnsupportedMediaType(text="Content-Encoding must be gzip, deflate or identity")
+        _check_size(request.content_length or 0)
         chunks, size = [], 0
         try:
             async for chunk in request.content.iter_any():
                 chunks.append(chunk)
-                self._bytes += len(chunk)
-                size = self._held[id(request)] = size + len(chunk)
-                if size > MAX_REQUEST_BYTES:
-                    raise too_large(limit)
-                if self._bytes > BYTES_IN_FLIGHT:
-                    raise busy("the server is behind")
-        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+                self._hold(request, size := size + len(chunk))
+            body = b"".join(chunks)
+            if body and encoding != "identity":
+                body = await asyncio.to_thread(_decompressed, body, encoding)
+                self._hold(request, len(body))
+        except (web.RequestPayloadError, HttpProcessingError, OSError, EOFError, zlib.error):
             raise web.HTTPBadRequest(
                 text="the body is cut short, or is not in its Content-Encoding"
             ) from None
-        return b"".join(chunks)
+        return body
+
+    def _hold(self, request: web.Request, size: int) -> None:
+        self._bytes += size - self._held.get(id(request), 0)
+        self._held[id(request)] = size
+        _check_size(size)
+        if self._bytes > BYTES_IN_FLIGHT:
+            raise busy("the server is behind")
 
     @web.middleware
     async def release(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -64,3 +73,19 @@ class Bodies:
             raise busy("the ledger cannot be used now") from None
         finally:
             self._bytes -= self._held.pop(id(request), 0)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise too_large(f"{MAX_REQUEST_BYTES:,} bytes, after decompression")
+
+
+def _decompressed(body: bytes, encoding: str) -> bytes:
+    """At most one byte past the limit. aiohttp's own decompression takes a cut gzip stream for a whole one."""
+    if encoding == "gzip":
+        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
+    stream = zlib.decompressobj()
+    body = stream.decompress(body, MAX_REQUEST_BYTES + 1)
+    if not stream.eof and len(body) <= MAX_REQUEST_BYTES:
+        raise EOFError
+    return body

@@ -17,7 +17,7 @@ DRAIN_SECONDS = 20
 @asynccontextmanager
 async def listening(app: web.Application, host: str, port: int) -> AsyncIterator[int]:
     """Gives the port, which the system picks for 0. Leaving lets requests in flight finish."""
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_SECONDS)
+    runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=DRAIN_SECONDS)
     await runner.setup()
     try:
         try:

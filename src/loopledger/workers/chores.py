@@ -4,11 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 
+from loopledger.ledger.erasure import expire, finish_erasures
 from loopledger.schemas.errors import LoopledgerError
 from loopledger.schemas.events import RunKey
 from loopledger.workers import sweep, telemetry
+from loopledger.workers.monitor import LOOKS_PER_WINDOW, Watch
 from loopledger.workers.runner import Runner
+from loopledger.workers.webhook import Webhook
 
 log = logging.getLogger(__name__)
 
@@ -61,4 +65,35 @@ async def run_chores(
             await wake_paid(paid)
             grace = sweep_seconds
 
-    await repeat("sweep", sweep_once, sweep_seconds)
+    def retain() -> None:
+        for project in runner.projects:
+            if file.retention and (count := expire(runner.store, project, file.retention, runner.clock())):
+                log.info("retention removed %d runs of project %r", count, project)
+
+    def in_turn(chore: Callable[[], None]) -> Callable[[], Awaitable[None]]:
+        async def when_my_turn() -> None:
+            while not is_my_turn():
+                await asyncio.sleep(sweep_seconds)
+            await asyncio.to_thread(chore)
+
+        return when_my_turn
+
+    file = runner.project.file
+    await asyncio.gather(
+        repeat("sweep", sweep_once, sweep_seconds),
+        repeat("erasure", in_turn(lambda: finish_erasures(runner.store)), 30),
+        repeat("retention", in_turn(retain), 3600),
+        *([_monitor(runner, is_my_turn)] if file.monitor.enabled else []),
+    )
+
+
+async def _monitor(runner: Runner, is_my_turn: Callable[[], bool]) -> None:
+    settings = runner.project.file.monitor
+    watch, webhook = Watch(runner.store, settings), Webhook()
+
+    async def look() -> None:
+        if is_my_turn():
+            now = datetime.fromtimestamp(runner.clock() / 1e6, UTC)
+            await webhook.send(await asyncio.to_thread(watch.look, now))
+
+    await repeat("monitor", look, min(min(settings.windows).total_seconds() / LOOKS_PER_WINDOW, 30))

@@ -65,11 +65,15 @@ class OpenRun(NamedTuple):
 class Runner:
     """Blocks. Safe to call from several threads, which take turns."""
 
-    def __init__(self, store: Store, project: Project, clock: Callable[[], int] = now_us) -> None:
+    def __init__(
+        self, store: Store, project: Project, clock: Callable[[], int] = now_us, *, activates: bool = True
+    ) -> None:
+        """Unless it `activates`, it works under the definitions that the ledger has."""
         self.store = store
         self.project = project
         self.clock = clock
         self.tombstones = Tombstones(store)
+        self._activates = activates
         self._started_us = clock()
         self._active: dict[str, tuple[Activations, float]] = {}
         self._refreshing = threading.Lock()
@@ -88,7 +92,7 @@ class Runner:
         active = read_activations(self.store, name)
         if active.definition.from_file and not self.project.definition.from_file and not replace_file:
             log.warning("no project file here: keeping the definitions that project %r was last given", name)
-        else:
+        elif self._activates or not active.number:
             active = activate(self.store, name, self.project.definition, self._started_us)
         self._active[name] = active, time.monotonic()
         return active

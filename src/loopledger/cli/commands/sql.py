@@ -1,4 +1,5 @@
 import codecs
+import re
 import sys
 
 import click
@@ -6,6 +7,8 @@ import click
 from loopledger.cli.options import Session, json_option, with_session
 from loopledger.cli.text import printable
 from loopledger.schemas.errors import UsageError
+
+_FORMAT_CLAUSE = re.compile(r"\bFORMAT\s+(?!(?:FROM|AS|ASC|DESC)\b)(\w+)$", re.IGNORECASE)
 
 
 @click.command("sql")
@@ -31,9 +34,12 @@ def command(session: Session, query: str, format: str | None, as_json: bool) -> 
 
     if format and (as_json or not format.isalnum()):
         raise UsageError("give --json, or --format with the name of a ClickHouse format")
+    query = (sys.stdin.read() if query == "-" else query).rstrip("; \t\r\n")
+    if clause := _FORMAT_CLAUSE.search(query):
+        query, format = query[: clause.start()], format or clause[1]
     format = "JSONEachRow" if as_json else format or "PrettyCompactNoEscapes"
     with session.open() as store:
-        chunks = store.export(sys.stdin.read() if query == "-" else query, format)
+        chunks = store.export(query, format)
         if as_json:
             chunks = json_array(chunks)
         elif format.upper().startswith("CSV"):
