@@ -1,6 +1,5 @@
 """What the filters offer, and the span of time that has data."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 from math import ceil
 
@@ -12,12 +11,14 @@ from loopledger.ledger.store import Store
 
 PROJECTS = "SELECT DISTINCT project FROM subjects ORDER BY project != 'default', project"
 
-# Each key's newest values first. A label with a value per user must not crowd out the others.
+# Each key's newest values first, by when they appeared at all: in the period, two versions may both run.
+# A label with a value per user must not crowd out the others.
 LABELS = """
 SELECT concat(key, '=', value) AS label FROM (
     SELECT key, value, min(time) AS first_seen
-    FROM iterations ARRAY JOIN labels.keys AS key, labels.values AS value
-    WHERE {cohort} GROUP BY key, value ORDER BY key, first_seen DESC, value DESC LIMIT 50 BY key LIMIT 1000)"""
+    FROM subjects ARRAY JOIN labels.keys AS key, labels.values AS value
+    WHERE project = {project} GROUP BY key, value HAVING max({period})
+    ORDER BY key, first_seen DESC, value DESC LIMIT 50 BY key LIMIT 1000)"""
 
 _SPAN = """
 SELECT minOrNull(time), maxOrNull(time), countIf(iteration_id != '')
@@ -33,7 +34,7 @@ _STEPS = [
     }.items()
     for count in counts
 ]
-_ITERATIONS_PER_BUCKET = 20
+_ITERATIONS_PER_BUCKET = 40
 
 
 class Overview(Struct):
@@ -49,12 +50,10 @@ class Overview(Struct):
 
 
 def overview(store: Store, cohort: Cohort, by: str = VERSION_LABEL) -> Overview:
-    first, last, iterations = store.typed(
-        scope_of(cohort).sql(_SPAN), tuple[datetime | None, datetime | None, int]
-    )[0]
+    scope = scope_of(cohort)
+    first, last, iterations = store.typed(scope.sql(_SPAN), tuple[datetime | None, datetime | None, int])[0]
     step = _step(last - first if first and last else timedelta(), iterations)
-    unfiltered = scope_of(replace(cohort, labels={}, kind=None))
-    labels = [label for (label,) in store.rows(unfiltered.sql(LABELS))]
+    labels = [label for (label,) in store.rows(scope.sql(LABELS))]
     newest = [label for label in labels if label.startswith(f"{by}=")][:2]
     return Overview(
         cohort.project,

@@ -1,7 +1,7 @@
 """Turns a panel's SQL into a statement, for one choice of filters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 
 from loopledger.analysis.cohort import RAN_TO_ITS_END, Cohort
@@ -14,7 +14,9 @@ ANY = "*"  # as a stage, metric or cause: no choice is made
 NO_STAGE = "(no stage)"
 VERSION_LABEL = "version"
 
-_STAGE_ORDER = (FOLDER / "stage_order.sql").read_text("utf-8").strip()
+# A placeholder that a file of its own fills in.
+_FRAGMENTS = {path.stem: path.read_text("utf-8").strip() for path in FOLDER.glob("*.sql")}
+_USUAL_FIX = f"transform(cause, {literal(list(USUAL_FIX))}, {literal(list(USUAL_FIX.values()))}, '')"
 
 
 @dataclass(frozen=True)
@@ -45,23 +47,24 @@ class Scope:
     def sql(self, template: str) -> str:
         every_kind = f"project = {self.project} AND {self.labels} AND {self.period}"
         cohort = f"{every_kind} AND {self.kind}"
-        return template.strip().format(
-            **vars(self),
-            cohort=cohort,
-            rated=f"{cohort} AND {RAN_TO_ITS_END}",
-            rated_of_every_kind=f"{every_kind} AND {RAN_TO_ITS_END}",
-            ran_to_its_end=RAN_TO_ITS_END,
-            iteration_rows="subjects FINAL WHERE iteration_id != '' AND state != 'removed'",
-            abandoned=ABANDONED,
-            failed="if(unscored = 0 AND hasAny(stages.hard_fail, [true, false]), hard_fails > 0, NULL)",
-            stage_order=_STAGE_ORDER.format(project=self.project, cohort=every_kind),
-            stage_name=f"if(s.stage = '', '{NO_STAGE}', s.stage)",
-            stage_position="if(has(stage_order, stage), indexOf(stage_order, stage), 999)",
-            usual_fix=f"transform(cause, {literal(list(USUAL_FIX))}, {literal(list(USUAL_FIX.values()))}, '')",
-            runs="uniq(cityHash64(run_id))",
-            rate=_Macro(_rate),
-            mean=_Macro(_mean),
-        )
+        pieces = vars(self) | {
+            "cohort": cohort,
+            "every_kind": every_kind,
+            "rated": f"{cohort} AND {RAN_TO_ITS_END}",
+            "rated_of_every_kind": f"{every_kind} AND {RAN_TO_ITS_END}",
+            "ran_to_its_end": RAN_TO_ITS_END,
+            "iteration_rows": "subjects FINAL WHERE iteration_id != '' AND state != 'removed'",
+            "abandoned": ABANDONED,
+            "failed": "if(unscored = 0 AND hasAny(stages.hard_fail, [true, false]), hard_fails > 0, NULL)",
+            "stage_name": f"if(s.stage = '', '{NO_STAGE}', s.stage)",
+            "stage_position": "if(has(stage_order, stage), indexOf(stage_order, stage), 999)",
+            "usual_fix": _USUAL_FIX,
+            "runs": "uniqCombined(14)(cityHash64(run_id))",
+            "rate": _Macro(_rate),
+            "mean": _Macro(_mean),
+        }
+        fragments = {name: fragment.format_map(pieces) for name, fragment in _FRAGMENTS.items()}
+        return template.strip().format_map(pieces | fragments)
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,8 @@ class _Macro:
         return self.expand(*argument.split("=", 1))
 
 
-# The iterations of a run tend to fail together, so an interval counts each run once. That is never narrower
-# than the truth, and needs no grouping by run.
+# The iterations of a run tend to fail together, so an interval counts each run once. That errs on the wide
+# side, and needs no grouping by run.
 def _rate(name: str, expression: str) -> str:
     """Wilson's interval."""
     size = f"least(runs, count({expression}))"
@@ -85,13 +88,14 @@ def _rate(name: str, expression: str) -> str:
 
 
 def _mean(name: str, expression: str) -> str:
-    """The normal interval, kept within the values seen. Rounded, since a sum of floats depends on its order."""
-    half = f"1.96 * sqrt(greatest(varSamp({expression}), 0) / runs)"
-    low, high = f"greatest({name} - {half}, min({expression}))", f"least({name} + {half}, max({expression}))"
+    """The normal interval, where enough runs differ. Rounded, since a sum of floats depends on its order."""
+    half = f"1.96 * sqrt(varSamp({expression}) / runs)"
+    least, most = f"min({expression})", f"max({expression})"
+    known = f"least(runs, count({expression})) >= 10 AND {least} < {most}"
     return (
         f"round(avgOrNull({expression}), 6) AS {name},\n"
-        f"    if(runs > 1 AND count({expression}) > 1, round({low}, 4), NULL) AS {name}_low,\n"
-        f"    if(runs > 1 AND count({expression}) > 1, round({high}, 4), NULL) AS {name}_high"
+        f"    if({known}, round(greatest({name} - {half}, {least}), 4), NULL) AS {name}_low,\n"
+        f"    if({known}, round(least({name} + {half}, {most}), 4), NULL) AS {name}_high"
     )
 
 
@@ -101,14 +105,15 @@ def scope_of(
     labels = [f"labels[{literal(key)}] = {literal(value)}" for key, value in cohort.labels.items()]
     ends = ((">=", cohort.since), ("<", cohort.until))
     step_ms = step // timedelta(milliseconds=1)
+    bucket_ms = f"intDiv(toUnixTimestamp64Milli(time), {step_ms}) * {step_ms}"
     return Scope(
         project=literal(cohort.project),
         labels=" AND ".join(labels) or "1",
         kind=f"kind = {literal(cohort.kind)}" if cohort.kind else "1",
         period=" AND ".join(f"time {test} {literal(moment)}" for test, moment in ends if moment) or "1",
-        bucket=f"fromUnixTimestamp64Milli(intDiv(toUnixTimestamp64Milli(time), {step_ms}) * {step_ms}, 'UTC')",
+        bucket=f"fromUnixTimestamp64Milli({bucket_ms}, 'UTC')",
         by=literal(by),
-        **{name: literal(value) for name, value in vars(focus or Focus()).items()},
+        **{name: literal(value) for name, value in asdict(focus or Focus()).items()},
     )
 
 

@@ -19,7 +19,7 @@ from loopledger.dashboards.panels import PANELS
 from loopledger.dashboards.runs import run_for_page
 from loopledger.dashboards.scope import VERSION_LABEL, Focus, scope_of
 from loopledger.ledger.store import Store
-from loopledger.schemas.errors import InputError, LedgerError, LedgerUnavailable
+from loopledger.schemas.errors import InputError, LedgerError, LedgerUnavailable, LoopledgerError
 from loopledger.server.access import Handler
 from loopledger.server.backend import LedgerBackend
 
@@ -89,10 +89,10 @@ def setup(app: web.Application, backend: LedgerBackend) -> None:
                     if request.transport is None:  # the reader has moved on
                         raise web.HTTPRequestTimeout
                     result = await asyncio.to_thread(answer, backend.runner.store, cohort, asked)
-            except (msgspec.DecodeError, ValueError, OverflowError, InputError) as error:
-                return web.Response(status=400, text=str(error), headers=_HEADERS)
             except (LedgerError, LedgerUnavailable) as error:
                 return web.Response(status=503, text=str(error), headers=_HEADERS)
+            except (LoopledgerError, msgspec.DecodeError, ValueError, OverflowError) as error:
+                return web.Response(status=400, text=str(error), headers=_HEADERS)
             return web.Response(
                 body=msgspec.json.encode(result), content_type="application/json", headers=_HEADERS
             )

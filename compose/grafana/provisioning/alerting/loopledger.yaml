@@ -62,10 +62,10 @@ groups:
         pluginVersion: 4.20.0
         format: 1
         queryType: table
-        rawSql: "SELECT project, usable_high AS value FROM (\n    SELECT project, uniq(cityHash64(run_id)) AS runs,\
-          \ avgOrNull(c.value) AS usable,\n    abs(round((least(runs, count(c.value)) * usable + 1.9208 - 1.96 *\
-          \ sqrt(least(runs, count(c.value)) * usable * (1 - usable) + 0.9604)) / (least(runs, count(c.value)) +\
-          \ 3.8416), 4)) AS usable_low,\n    round((least(runs, count(c.value)) * usable + 1.9208 + 1.96 * sqrt(least(runs,\
+        rawSql: "SELECT project, usable_high AS value FROM (\n    SELECT project, uniqCombined(14)(cityHash64(run_id))\
+          \ AS runs, avgOrNull(c.value) AS usable,\n    abs(round((least(runs, count(c.value)) * usable + 1.9208\
+          \ - 1.96 * sqrt(least(runs, count(c.value)) * usable * (1 - usable) + 0.9604)) / (least(runs, count(c.value))\
+          \ + 3.8416), 4)) AS usable_low,\n    round((least(runs, count(c.value)) * usable + 1.9208 + 1.96 * sqrt(least(runs,\
           \ count(c.value)) * usable * (1 - usable) + 0.9604)) / (least(runs, count(c.value)) + 3.8416), 4) AS usable_high\
           \ FROM composites AS c\n    WHERE ($__timeFilter_ms(time)) AND status NOT IN ('error', 'cancelled') AND\
           \ name = 'usable_continuation_response_rate' AND c.value IS NOT NULL\n    GROUP BY project)"

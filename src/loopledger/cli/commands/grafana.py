@@ -13,8 +13,8 @@ _READER_HELP = "ClickHouse's HTTP address as Grafana reaches it, with a read-onl
 def command() -> None:
     """Install the dashboards and alerts in Grafana.
 
-    Grafana needs the plugin grafana-clickhouse-datasource, and a ledger on a ClickHouse server. For an embedded
-    ledger, `loopledger serve` shows the same panels.
+    Grafana needs the plugin grafana-clickhouse-datasource, and a ledger on a ClickHouse server. For an
+    embedded ledger, `loopledger serve` shows the same panels.
     """
 
 

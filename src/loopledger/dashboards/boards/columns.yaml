@@ -2,6 +2,7 @@
 
 # Names
 stage: {title: Stage, opens: stage}
+first_failing_stage: {title: First fails at}
 metric: {title: Suite or check, opens: metric}
 cause: {title: Cause, opens: cause}
 run_id: {title: Run, opens: run}
@@ -18,12 +19,13 @@ tool: {title: Tool}
 level: {title: Level}
 topic: {title: Topic}
 offsets: {title: Offsets}
-passes: {title: Passes}
+passes: {title: Passes in a row}
 time: {title: Time, unit: time}
 
 # Recorded text
 sentence: {title: Finding, unit: prose}
 explanation: {title: Why, unit: prose}
+last_red: {title: Last red gate, unit: prose}
 fix: {title: The usual fix, unit: prose}
 reason: {title: Reason, unit: prose}
 arguments: {title: Arguments, unit: code}

@@ -69,8 +69,11 @@ panels:
       SELECT * FROM (
           SELECT {stage_name} AS stage, metric, count(value) AS n, {runs} AS runs,
               {rate:hard_fail_rate=value < floor}, {mean:score=value}
-          FROM scores AS s WHERE {rated_of_every_kind} AND (layer != 'diagnostic' OR floor IS NOT NULL)
-          GROUP BY s.stage, metric HAVING n > 0 AND n = countIf(value, kind = 'continuation')
+          FROM scores AS s
+          WHERE {rated_of_every_kind} AND kind = 'continuation' AND (layer != 'diagnostic' OR floor IS NOT NULL)
+              AND metric NOT IN (
+                  SELECT metric FROM scores WHERE {rated_of_every_kind} AND kind = 'initial' AND value IS NOT NULL LIMIT 50000)
+          GROUP BY s.stage, metric HAVING n > 0
       ) ORDER BY {stage_position}, stage, metric
 
   - name: continuation_rates

@@ -16,7 +16,7 @@ panels:
 
   - name: traffic
     title: Iterations by state
-    description: By the time at which they started. A gap means that nothing arrived.
+    description: By the time at which they started. A gap means that none did. The first and last interval can be partial.
     shape: lines
     columns: [iterations]
     empty: No iterations.

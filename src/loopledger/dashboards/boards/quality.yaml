@@ -30,7 +30,7 @@ panels:
 
   - name: stage_heat
     title: Hard fails by stage and time
-    description: The share of iterations with a score below its floor. Stages run from top to bottom, so the highest row that turns red is the first suspect.
+    description: The share of iterations with a score below its floor. Stages run from top to bottom, so where several rows turn red together, suspect the highest.
     shape: heatmap
     wide: true
     columns: [hard_fail_rate]
@@ -92,14 +92,16 @@ panels:
     empty: No scored iteration has this label.
     optional: true
     sql: |
-      {stage_order}
+      {stage_order}, (
+          SELECT groupArray(version) FROM (
+              SELECT labels[{by}] AS version FROM subjects WHERE project = {project} GROUP BY version
+              HAVING version != '' AND max({period} AND {labels}) ORDER BY min(time) DESC, version DESC LIMIT 3)
+      ) AS newest
       SELECT * FROM (
-          SELECT *, min(first_seen) OVER (PARTITION BY version) AS released FROM (
-              SELECT {stage_name} AS stage, labels[{by}] AS version, min(time) AS first_seen, count(mean) AS n,
-                  {runs} AS runs, {rate:hard_fail_rate=hard_fail}, {mean:quality=mean}
-              FROM stage_scores AS s WHERE {rated} GROUP BY s.stage, version HAVING n > 0 AND version != '')
-      ) QUALIFY dense_rank() OVER (ORDER BY released DESC, version DESC) <= 3
-      ORDER BY {stage_position}, stage, released, version
+          SELECT {stage_name} AS stage, labels[{by}] AS version, count(mean) AS n, {runs} AS runs,
+              {rate:hard_fail_rate=hard_fail}, {mean:quality=mean}
+          FROM stage_scores AS s WHERE {rated} AND has(newest, version) GROUP BY s.stage, version HAVING n > 0
+      ) ORDER BY {stage_position}, stage, indexOf(newest, version) DESC
 
   - name: causes
     title: Failures by cause
@@ -110,4 +112,4 @@ panels:
     empty: Nothing failed.
     sql: |
       SELECT cause, count() AS failures, failures / sum(failures) OVER () AS part, {usual_fix} AS fix
-      FROM failures WHERE {cohort} AND variant = '' GROUP BY cause ORDER BY failures DESC, cause
+      FROM {causes} GROUP BY cause ORDER BY failures DESC, cause

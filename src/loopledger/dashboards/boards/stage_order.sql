@@ -6,6 +6,6 @@ WITH (
         arrayFlatten(groupArray(arrayZip(arrayPopBack(arrayPushFront(names, '')), names))),
         (SELECT JSONExtract(argMax(body, time), 'stages', 'Array(String)') FROM definitions WHERE project = {project}))
     FROM (
-        SELECT names FROM (SELECT CAST(stages.name, 'Array(String)') AS names FROM subjects FINAL WHERE {cohort} LIMIT 20000)
+        SELECT names FROM (SELECT CAST(stages.name, 'Array(String)') AS names FROM subjects FINAL WHERE {every_kind} LIMIT 5000)
         GROUP BY names ORDER BY count() DESC, names)
 ) AS stage_order

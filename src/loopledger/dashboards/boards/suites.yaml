@@ -4,7 +4,7 @@ description: Each suite, gold metric and gate, and the runs behind their hard fa
 panels:
   - name: suites
     title: Judge suites
-    description: 2 is sound, 1 has a contained flaw, and 0 is a hard fail. Unknown scores were skipped or ended in error, and count as nothing.
+    description: 2 is sound, 1 has a contained flaw, and 0 is a hard fail. Unknown scores were skipped or ended in error, and are in no rate.
     shape: table
     wide: true
     columns: [stage, metric, hard_fail_rate, zeros, ones, twos, score, n, unknown]
@@ -23,7 +23,7 @@ panels:
 
   - name: gold
     title: Gold metrics
-    description: Measured against the golden cases. A metric with no floor only explains.
+    description: Measured against the golden cases. Those with a floor come first; the others only explain.
     shape: table
     wide: true
     columns: [stage, metric, hard_fail_rate, score, n]
@@ -35,7 +35,7 @@ panels:
           SELECT {stage_name} AS stage, metric, count(value) AS n, {runs} AS runs,
               {rate:hard_fail_rate=value < floor}, {mean:score=value}
           FROM scores AS s WHERE {rated} AND layer = 'gold' GROUP BY s.stage, metric HAVING n > 0
-      ) ORDER BY {stage_position}, stage, metric
+      ) ORDER BY hard_fail_rate IS NULL, {stage_position}, stage, metric
 
   - name: gates
     title: Gates and checks
@@ -59,14 +59,14 @@ panels:
     description: The newest version, whatever the filters. A level is promoted by enough passes in a row, and those prove only that its failure rate is below a bound, at 95% confidence.
     shape: table
     wide: true
-    columns: [level, stage, state, passes, proved_below, explanation, run_id, cost]
+    columns: [level, stage, state, passes, proved_below, last_red, run_id, cost]
     empty: This needs stages with gates in the project file.
     optional: true
     sql: |
       SELECT toString(l.level) AS level, stage, replaceAll(l.state, '_', ' ') AS state,
-          concat(l.passes, ' of ', required) AS passes, if(l.passes > 0, failure_rate_below, NULL) AS proved_below,
-          if(red_gate = '', '', concat(red_gate, ': ', red_explanation)) AS explanation, red_run_id AS run_id,
-          round(cost_usd, 8) AS cost
+          concat(l.passes, ', needs ', required) AS passes, if(l.passes > 0, failure_rate_below, NULL) AS proved_below,
+          if(red_gate = '', '', concat(red_gate, ': ', red_explanation)) AS last_red, red_run_id AS run_id,
+          if(tokens > 0, round(cost_usd, 8), NULL) AS cost
       FROM ladder AS l WHERE project = {project} AND is_latest ORDER BY l.level
 
   - name: failing
@@ -74,29 +74,30 @@ panels:
     description: The newest 50 with a hard fail, or with the cause that you chose. A run opens with every score and its explanation.
     shape: table
     wide: true
-    columns: [time, run_id, iteration, stage, explanation]
+    columns: [time, run_id, iteration, first_failing_stage, explanation]
     empty: Nothing failed.
     sql: |
       WITH (
           SELECT groupArray((run_id, iteration_id)) FROM (
-              SELECT run_id, iteration_id FROM (
+              SELECT time, run_id, iteration_id FROM (
                   SELECT time, run_id, iteration_id FROM stage_scores AS s
                   WHERE {cause} = '*' AND {metric} = '*' AND {rated} AND hard_fail AND {stage} IN ('*', {stage_name})
                   UNION ALL
                   SELECT time, run_id, iteration_id FROM scores
                   WHERE {cause} = '*' AND {metric} != '*' AND {rated} AND metric = {metric} AND hard_fail
                   UNION ALL
-                  SELECT time, run_id, iteration_id FROM failures
-                  WHERE {cause} != '*' AND {cohort} AND cause = {cause} AND variant = ''
-              ) ORDER BY time DESC, run_id, iteration_id LIMIT 1 BY run_id, iteration_id LIMIT 50)
-      ) AS chosen
+                  SELECT time, run_id, iteration_id FROM {causes} WHERE {cause} != '*' AND cause = {cause}
+              ) ORDER BY time DESC, run_id, iteration_id LIMIT 1000)
+      ) AS failed, arraySlice(arrayDistinct(failed), 1, 50) AS chosen
       SELECT time, run_id, iteration_id, if(iteration_id = '', 'whole run', concat(number, ', ', kind)) AS iteration,
-          first_failing_stage AS stage,
-          leftUTF8(if({cause} != '*', triage_evidence, arrayStringConcat(arrayMap(
-              s -> concat(s.metric, ' = ', round(assumeNotNull(s.value), 3), if(s.explanation = '', '', ': '), s.explanation),
-              arrayFilter(s -> ifNull(s.value < s.floor, false) AND {metric} IN ('*', s.metric)
-                  AND ({metric} != '*' OR {stage} IN ('*', {stage_name})), scores)), '\n')), 1000) AS explanation
-      FROM subjects FINAL WHERE project = {project} AND has(chosen, (run_id, iteration_id)) AND run_id IN (SELECT arrayJoin(chosen).1)
+          first_failing_stage, leftUTF8(if({cause} != '*', if(triage = '', 'abandoned', triage_evidence), arrayStringConcat(
+              arrayMap(s -> concat(s.metric, ' = ', round(assumeNotNull(s.value), 3), if(s.why = '', '', ': '), s.why),
+                  arraySort(s -> indexOf(stages.name, s.stage), arrayFilter(
+                      s -> ifNull(s.value < s.floor, false) AND if({metric} != '*', s.metric = {metric}, {stage} IN ('*', {stage_name})),
+                      CAST(arrayZip(scores.metric, scores.stage, scores.value, scores.floor, scores.explanation),
+                          'Array(Tuple(metric String, stage String, value Nullable(Float64), floor Nullable(Float64), why String))')))),
+              '\n')), 1000) AS explanation
+      FROM subjects FINAL WHERE project = {project} AND (run_id, iteration_id) IN (SELECT arrayJoin(chosen))
       ORDER BY time DESC, run_id, iteration_id
 
   - name: run_scores

@@ -1,8 +1,9 @@
 """Draws the panels as Grafana dashboards."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from grafana_foundation_sdk.builders import common, dashboard, stat, statushistory, table, timeseries
+from grafana_foundation_sdk.builders import common, dashboard, stat, statushistory, timeseries
 from grafana_foundation_sdk.models import common as look
 from grafana_foundation_sdk.models import dashboard as model
 
@@ -10,19 +11,12 @@ from loopledger.dashboards.grafana.source import NAME, SOURCE, Query, as_json
 from loopledger.dashboards.grafana.variables import SCOPE, variables_in
 from loopledger.dashboards.panels import BOARDS, COLUMNS, Board, Column, Panel
 
-_UNITS = {
-    "count": "locale",
-    "percent": "percentunit",
-    "share": "none",
-    "score": "none",
-    "seconds": "s",
-    "usd": "currencyUSD",
-    "time": "dateTimeAsIso",
-}
-_DECIMALS = {"percent": 1, "share": 2, "score": 2}
-_TONES = {"bad": "#d55e00", "middling": "#e69f00", "good": "#0072b2", "": "#8a94a0"}
+_CHART_UNITS = {"percent": "percentunit", "seconds": "s", "usd": "currencyUSD"}
+# Grafana's schema admits no unit for a single column, so a table has it in the title: a factor, digits and a sign.
+_FIGURES = {"percent": (100, 1, ", %"), "share": (1, 2, ""), "score": (1, 2, ""), "usd": (1, 4, ", USD")}
+_TONES = {"bad": "#d55e00", "middling": "#e69f00", "good": "#0072b2"}
 # One hue that darkens, so that it reads without colour vision.
-_HEAT = ((None, "#f3f1ee"), (0.02, "#fcdcc8"), (0.1, "#f7ab85"), (0.25, "#e4683f"), (0.5, "#a82810"))
+_HEAT = ((None, "#f3f1ee"), (0.05, "#fcdcc8"), (0.15, "#f7ab85"), (0.3, "#e4683f"), (0.5, "#a82810"))
 _BUCKETS = 48
 _FILTERS = "${__url_time_range}&${project:queryparam}&${label:queryparam}"
 
@@ -60,10 +54,11 @@ def _chart(panel: Panel) -> statushistory.Panel | timeseries.Panel:
     (measure,) = panel.columns
     # Grafana sorts series by their labels, hence `position`. It joins across an interval that has no row.
     sql = (
-        "SELECT bucket AS time, leftPad(toString(ranked), 3, '0') AS position, series, value FROM (\n"
-        f"SELECT position AS ranked, toString(series) AS series, bucket, toNullable(toFloat64({measure})) AS value FROM (\n"
+        "SELECT bucket AS time, leftPad(toString(place), 3, '0') AS position, series, value FROM (\n"
+        "SELECT position AS place, toString(series) AS series, bucket,\n"
+        f"    toNullable(toFloat64({measure})) AS value FROM (\n"
         f"{SCOPE.sql(panel.sql)}\n"
-        ") ORDER BY ranked, series, bucket WITH FILL TO $__toTime STEP $__interval_s\n"
+        ") ORDER BY place, series, bucket WITH FILL TO $__toTime STEP $__interval_s\n"
         ") ORDER BY time"
     )
     chart: statushistory.Panel | timeseries.Panel
@@ -84,48 +79,60 @@ def _chart(panel: Panel) -> statushistory.Panel | timeseries.Panel:
     legend = common.VizLegendOptions().show_legend(True).display_mode(look.LegendDisplayMode.LIST)
     chart.with_target(Query(sql, over_time=True)).max_data_points(_BUCKETS).interval("1s")
     chart.legend(legend.placement(look.LegendPlacement.BOTTOM)).display_name("${__field.labels.series}")
-    return chart.unit(_UNITS[COLUMNS[measure].unit]).no_value(panel.empty)
+    return chart.unit(_CHART_UNITS.get(COLUMNS[measure].unit, "none")).no_value(panel.empty)
 
 
-def _rows(panel: Panel) -> stat.Panel | table.Panel:
-    drawn: stat.Panel | table.Panel
-    if panel.shape == "stats":
-        every_field = common.ReduceDataOptions().calcs(["lastNotNull"]).fields("/.*/")
-        drawn = stat.Panel().reduce_options(every_field).text_mode(look.BigValueTextMode.VALUE_AND_NAME)
-        drawn.color_mode(look.BigValueColorMode.NONE).graph_mode(look.BigValueGraphMode.NONE)
-    else:
-        drawn = table.Panel().show_header(True)
-    selected = []
-    for name in panel.columns:
-        column = COLUMNS[name]
-        selected.append(f'{name} AS "{column.title}"')
-        drawn.override_by_name(column.title, _properties(column, in_table=panel.shape == "table"))
-        if column.estimate:
-            scale, sign = (100, "%") if column.unit == "percent" else (1, "")
-            low, high = (
-                f"round({scale} * {name}_{end}, {_DECIMALS[column.unit]})" for end in ("low", "high")
+def _rows(panel: Panel) -> stat.Panel | dashboard.Panel:
+    selected = ", ".join(expression for name in panel.columns for expression in _selected(name))
+    query = Query(f"SELECT {selected} FROM (\n{SCOPE.sql(panel.sql)}\n)")
+    dash = model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NULL, model.ValueMappingResult("–"))
+    drawn = _stats() if panel.shape == "stats" else _table(panel)
+    return drawn.with_target(query).mappings([model.SpecialValueMap(dash)]).no_value(panel.empty)
+
+
+def _selected(name: str) -> Iterator[str]:
+    """Recorded values stay strings, which Grafana never rounds."""
+    column = COLUMNS[name]
+    if column.unit not in _FIGURES:
+        yield f'{name} AS "{column.title}"'
+        return
+    factor, digits, _ = _FIGURES[column.unit]
+    value, low, high = (f"round({factor} * {name}{end}, {digits})" for end in ("", "_low", "_high"))
+    yield f'{value} AS "{_title(column)}"'
+    if column.estimate:
+        yield f"concat({low}, ' to ', {high}) AS \"{column.title}, 95% interval\""
+
+
+def _title(column: Column) -> str:
+    return column.title + (_FIGURES[column.unit][2] if column.unit in _FIGURES else "")
+
+
+def _stats() -> stat.Panel:
+    return (
+        stat.Panel()
+        .reduce_options(common.ReduceDataOptions().calcs(["last"]).fields("/.*/"))
+        .text_mode(look.BigValueTextMode.VALUE_AND_NAME)
+        .color_mode(look.BigValueColorMode.NONE)
+        .graph_mode(look.BigValueGraphMode.NONE)
+    )
+
+
+def _table(panel: Panel) -> dashboard.Panel:
+    columns = [COLUMNS[name] for name in panel.columns]
+    drawn = dashboard.Panel().type("table").options({"showHeader": True}).min(0).max(100)
+    drawn.custom({"wrapText": any(column.unit in ("prose", "code") for column in columns), "inspect": True})
+    for column in columns:
+        if column.unit == "percent" and column.tone:
+            bar = {
+                "custom.cellOptions": {"type": "gauge", "mode": "basic", "valueDisplayMode": "text"},
+                "color": {"mode": "fixed", "fixedColor": _TONES[column.tone]},
+            }
+            drawn.with_override(
+                model.MatcherConfig("byNames", {"mode": "include", "names": [_title(column)]}),
+                [model.DynamicConfigValue(*item) for item in bar.items()],
             )
-            selected.append(f"""concat({low}, ' to ', {high}, '{sign}') AS "{column.title}, 95% interval\"""")
-            drawn.override_by_name(
-                f"{column.title}, 95% interval", [model.DynamicConfigValue("noValue", "–")]
-            )
-    sql = f"SELECT {', '.join(selected)} FROM (\n{SCOPE.sql(panel.sql)}\n)"
-    return drawn.with_target(Query(sql)).no_value(panel.empty)
-
-
-def _properties(column: Column, in_table: bool) -> list[model.DynamicConfigValue]:
-    # With the unit `string`, Grafana does not read a long id as a number and round it.
-    properties: dict[str, object] = {"unit": _UNITS.get(column.unit, "string"), "noValue": "–"}
-    if column.unit in _DECIMALS:
-        properties["decimals"] = _DECIMALS[column.unit]
-    if in_table and column.unit == "percent" and column.tone:
-        properties["custom.cellOptions"] = {"type": "gauge", "mode": "basic", "valueDisplayMode": "text"}
-        properties |= {"min": 0, "max": 1, "color": {"mode": "fixed", "fixedColor": _TONES[column.tone]}}
-    if column.unit in ("prose", "code"):
-        properties |= {"custom.wrapText": True, "custom.minWidth": 400}
-    if column.opens:
-        properties["links"] = [_link(column.opens, "__value.raw").build()]
-    return [model.DynamicConfigValue(key, value) for key, value in properties.items()]
+    leading = [column for column in columns if column.opens and not panel.grafana_only]
+    return drawn.data_links([_link(each.opens, f'__data.fields["{each.title}"]') for each in leading[-1:]])
 
 
 def _link(variable: str, value: str) -> dashboard.DashboardLink:

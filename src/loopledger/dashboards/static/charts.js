@@ -1,6 +1,6 @@
 // The shapes over time: the heat map and lines.
 
-const HEAT_STEPS = [0.02, 0.1, 0.25, 0.5];
+const HEAT_STEPS = [0.05, 0.15, 0.3, 0.5];
 const FEW = 5; // a cell with fewer iterations is drawn small
 const DASHES = [[], [], [7, 4], [2, 3], [], [7, 4], [2, 3]]; // lines differ by more than their colour
 
@@ -50,7 +50,7 @@ function drawHeatmap(panel, rows, view) {
     return el("span.tick", null, shown && el("span", null, clock(bucket, step), el("br"), newDay && iso(bucket).slice(0, 10)));
   });
   const swatch = (kind, text) => el("span", null, el(`i.cell.${kind}`), text);
-  const legend = [0, ...HEAT_STEPS].map((from, level) => swatch(`heat-${level}`, level ? `${100 * from}% or more` : `under ${100 * HEAT_STEPS[0]}%`));
+  const legend = [0, ...HEAT_STEPS].map((from, level) => swatch(`heat-${level}`, level ? `${Math.round(100 * from)}% or more` : `under ${100 * HEAT_STEPS[0]}%`));
   return [
     el("div.scroll", null, el("div.heat", { style: { "--buckets": buckets.length } }, lines, el("span"), ticks)),
     el("div.legend", null, legend, swatch("heat-3.few", `fewer than ${FEW} iterations`), swatch("gap", "no data"), el("span.step", null, `A cell is ${seconds(step / 1000)}. Click one for its failing iterations.`)),

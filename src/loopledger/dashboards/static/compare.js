@@ -28,12 +28,12 @@ const level = (change, value) => format(change.measure === "mean" ? "score" : "p
 const levels = (change) => (change ? `${level(change, change.baseline)} → ${level(change, change.candidate)}` : NONE);
 
 function changeCell(change) {
-  if (change?.change == null) return el("td.figure.quiet", null, NONE);
+  if (change?.change == null) return el("td.quiet", null, NONE);
   const text = (value) => {
     const bounded = Math.max(-change.unit, Math.min(change.unit, value));
     return change.measure === "mean" ? signed(bounded, 2) : signed(100 * bounded, 1);
   };
-  return el(`td.figure.${change.moved ? "alarming" : ""}`, null, text(change.change), el("small.long", null, `${text(change.low)} to ${text(change.high)}`));
+  return el(`td.figure.estimate.${change.moved ? "alarming" : ""}`, null, text(change.change), el("small", null, `${text(change.low)} to ${text(change.high)}`));
 }
 
 function drawLocation(location) {
@@ -49,7 +49,7 @@ function drawLocation(location) {
 
 function stageBox(stage, location) {
   const { baseline, candidate } = stage;
-  const inherits = candidate.inherited_fails * baseline.n > baseline.inherited_fails * candidate.n && location.verdict === "degraded";
+  const inherits = location.verdict === "degraded" && candidate.inherited_fails / candidate.n - baseline.inherited_fails / baseline.n >= location.margin;
   const isFirst = stage.moved && stage.stage === (location.stage ?? "");
   const [kind, word] = isFirst ? ["first", "▼ quality is lost here"] : stage.moved ? ["also", "▼ also worse"] : inherits ? ["inherits", "inherits failures"] : ["", "no clear loss"];
   const name = stage.stage || NO_STAGE;
@@ -67,7 +67,11 @@ function stageBox(stage, location) {
 function stageTable(location) {
   const figure = (text) => el("td.figure", null, text);
   const fields = ["n", "own_fails", "inherited_fails", "left_out"];
-  const headings = ["n", "Own fails", "Inherited", "Left out", "Change in mean", "Change in fails, points"];
+  const headings = [
+    el("th", null, "Stage"),
+    ["n", "Own fails", "Inherited", "Left out"].map((text) => el("th.figure", null, text)),
+    ["Change in mean", "Change in fails, points"].map((text) => el("th", null, text)),
+  ];
   const stages = location.stages.map((stage) =>
     el(
       "tr",
@@ -80,9 +84,9 @@ function stageTable(location) {
   const shares = Object.entries(location.shares).map(([name, change]) => `${name} ${levels(change)}${change.moved ? " (worse)" : ""}`);
   const sampled = ["baseline", "candidate"].filter((side) => location[side].sampled_one_in > 1);
   return [
-    table([el("th", null, "Stage"), headings.map((text) => el("th.figure", null, text))], stages),
+    table(headings, stages),
     note(
-      `A change is like for like: at the same kind, ${location.by_case ? "case, " : ""}and quality of earlier stages. `,
+      `A change is like for like: at the same kind${location.by_case ? ", case" : ""} and quality of earlier stages. `,
       `Iterations left out of the scores: ${shares.join(", ")}.`,
       sampled.map((side) => ` The ${side} is a sample of one run in ${location[side].sampled_one_in}.`),
     ),

@@ -34,15 +34,23 @@ function drawFilters(view, period) {
   const keyOf = (label) => label.split("=")[0];
   const keys = [...new Set(view.labels.map(keyOf))];
   const without = (label) => labels.filter((each) => keyOf(each) !== keyOf(label));
+  const uses = (...placeholders) => shown.board.panels.some((panel) => placeholders.some((name) => panel.sql.includes(`{${name}}`)));
   return [
     picker("Project", named(view.projects), view.project, (project) => go({ project, label: null, baseline: null, candidate: null })),
     picker("Period", Object.entries(PERIODS), period, (period) => go({ period })),
-    picker("Kind", [["", "All"], ...named(["initial", "continuation"])], chosen().get("kind") ?? "", (kind) => go({ kind: kind || null })),
+    uses("cohort", "rated") && picker("Kind", [["", "All"], ...named(["initial", "continuation"])], chosen().get("kind") ?? "", (kind) => go({ kind: kind || null })),
     picker("Label", [["", labels.length ? "Add…" : "All"], ...named(view.labels)], "", (label) => go({ label: [...without(label), label] })),
     labels.map((label) => el("button.chip", { ariaLabel: `Remove ${label}`, onclick: () => go({ label: without(label) }) }, `${label} ✕`)),
-    keys.length > 1 && picker("Compare by", named(keys), chosen().get("by") ?? "version", (by) => go({ by, baseline: null, candidate: null })),
-    el("button.refresh", { onclick: refresh }, "Refresh"),
+    uses("by") && keys.some((key) => key !== "version") && picker("Compare by", named(keys), chosen().get("by") ?? "version", (by) => go({ by, baseline: null, candidate: null })),
+    el("input", { placeholder: "Open a run by its id", ariaLabel: "Open a run by its id", onkeydown: openTypedRun }),
+    el("button", { onclick: refresh }, "Refresh"),
   ];
+}
+
+function openTypedRun(event) {
+  if (event.key !== "Enter" || !event.target.value.trim()) return;
+  event.preventDefault();
+  go({ run: event.target.value.trim() });
 }
 
 function card(name, title, description, wide) {
@@ -53,7 +61,7 @@ function card(name, title, description, wide) {
 function layOut(board) {
   const cards = board.panels.filter((panel) => !panel.grafana_only).map((panel) => Object.assign(card(panel.name, panel.title, panel.description, panel.wide), { hidden: panel.optional }));
   if (board === BOARDS[0] && (!REPORT || REPORT.location)) cards.splice(1, 0, card("location", "Compare", "", true));
-  fill(byId("board"), cards);
+  fill(byId("board"), el("section.card.wide", { id: "nothing", hidden: true }), cards);
   fill(byId("left-out"));
   document.title = `${board.title} · loopledger`;
 }
@@ -76,8 +84,8 @@ async function load(section, answer, draw, signal, alsoDrawn) {
 function loadPanel(panel, question, view, signal) {
   const section = byId(panel.name);
   const draw = (rows) => {
-    section.hidden = panel.optional && !rows.length;
-    return rows.length ? SHAPES[panel.shape](panel, rows, view) : note(view.first ? panel.empty : "Nothing was recorded for these filters.");
+    section.hidden = !rows.length && (panel.optional || !view.first);
+    return rows.length ? SHAPES[panel.shape](panel, rows, view) : note(panel.empty);
   };
   return load(section, ask("panel", { ...question, panel: panel.name }, signal), draw, signal, [view.step_ms, view.first, view.last]);
 }
@@ -86,19 +94,34 @@ function loadLocation(question, view, signal) {
   const section = byId("location");
   if (!section) return true;
   const sides = sidesOf(view);
+  section.hidden = !view.first && !sides.every(Boolean);
   update(section.querySelector(".controls"), [sides, view.labels], () => sidePickers(view));
   const [baseline, candidate] = sides.map(filtersOf);
   if (REPORT || sides.every(Boolean)) return load(section, ask("location", { ...question, baseline, candidate }, signal), drawLocation, signal);
   return load(section, null, () => note("Choose two labels or two periods, to see whether a stage got worse and which."), signal);
 }
 
-// With no period chosen: the last day, or all time if the last day is empty.
-async function loadView(question, signal) {
+// Where nothing is chosen, it opens on data: the last day or else all time, of the server's project or else another.
+async function loadView(filters, signal) {
   const given = chosen().get("period");
-  for (const period of given ? [given] : ["24h..", ".."]) {
-    const view = await ask("overview", { ...question, ...filtersOf(period) }, signal);
-    if (view.first || given || period === "..") return [view, period];
+  let period = given ?? "24h..";
+  const look = () => ask("overview", { ...filters, ...filtersOf(period) }, signal);
+  let view = await look();
+  if (!filters.project && view.projects.length && !view.projects.includes(view.project)) {
+    filters.project = view.projects[0];
+    view = await look();
   }
+  if (!view.first && !given) {
+    period = "..";
+    view = await look();
+  }
+  return [view, period];
+}
+
+function drawNothing(view) {
+  const advice = "Record an agent with the SDK, or load files with `loopledger import`.";
+  const text = REPORT || view.projects.length ? [el("h2", null, "No runs match these filters")] : [el("h2", null, "The ledger has no runs yet"), note(advice)];
+  fill(byId("nothing"), text).hidden = Boolean(view.first);
 }
 
 async function refresh() {
@@ -119,11 +142,13 @@ async function refresh() {
     const isFirst = !shown.question;
     Object.assign(shown, { question, view });
     if (isFirst) showDrawer();
-    update(byId("filters"), [filters, period, view.project, view.projects, view.labels], () => drawFilters(view, period));
+    update(byId("filters"), [board.name, filters, period, view.project, view.projects, view.labels], () => drawFilters(view, period));
+    drawNothing(view);
     const panels = board.panels.filter((panel) => !panel.grafana_only);
     const loaded = await Promise.all([loadLocation(question, view, signal), ...panels.map((panel) => loadPanel(panel, question, view, signal))]);
     if (signal.aborted) return;
-    fill(byId("left-out"), panels.filter((panel) => byId(panel.name).hidden).map((panel) => el("span", null, el("b", null, `${panel.title}: `), `${panel.empty} `)));
+    const leftOut = panels.filter((panel) => view.first && byId(panel.name).hidden);
+    fill(byId("left-out"), leftOut.map((panel) => el("span", null, el("b", null, `${panel.title}: `), `${panel.empty} `)));
     if (loaded.every(Boolean)) shown.updated = Date.now();
     else problem = "Some panels could not be loaded.";
     document.body.classList.remove("stale");
@@ -170,9 +195,9 @@ function narrowed(question, choice) {
 
 function drawFailing(rows, choice) {
   const [from, to] = [choice.get("from"), choice.get("to")].map(Date.parse);
-  const when = from ? period(from, to - from) : "The whole period";
-  const listed = rows.length ? drawTable(FAILING, rows) : note(FAILING.empty);
-  return [note(`${when}: ${rows.length === 50 ? "the newest 50" : rows.length}.`), listed];
+  const many = rows.length === 50 ? "The newest 50" : `All ${rows.length}`;
+  if (!rows.length) return note(FAILING.empty);
+  return [note(`${many} of ${from ? period(from, to - from) : "the whole period"}`), drawTable({ columns: FAILING.columns }, rows)];
 }
 
 function navigate() {

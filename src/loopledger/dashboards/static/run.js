@@ -63,7 +63,7 @@ function scoreRow(score) {
     null,
     el("td.quiet", null, score.stage),
     el("td.name", null, score.metric, score.source === "human" && [" ", badge("human")]),
-    el("td.text", null, score.hard_fail ? badge(`${value} hard fail`, "bad") : value),
+    el("td.text", null, value, score.hard_fail && [" ", badge("hard fail", "bad")]),
     el("td.prose", null, score.explanation),
   );
 }

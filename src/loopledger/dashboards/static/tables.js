@@ -1,5 +1,7 @@
 // The shapes that are text: findings, figures and tables.
 
+const WORTH_A_LOOK = 0.01; // of the iterations
+const FOLDED_ROWS = 16;
 const DISTRIBUTION = ["zeros", "ones", "twos"];
 const STATE_TONES = { degraded: "bad", red: "bad", recovered: "good", promoted: "good" };
 const isFigure = (column) => column.unit in FORMATS && column.unit !== "time";
@@ -17,7 +19,7 @@ function drawFinding(panel, [finding]) {
 function drawStats(panel, [row]) {
   const tiles = panel.columns.map((name) => {
     const { title, unit, tone } = COLUMNS[name];
-    const alarming = tone === "bad" && row[name] > 0;
+    const alarming = tone === "bad" && row[name] / (unit === "count" ? row.iterations : 1) >= WORTH_A_LOOK;
     const figure = el(`dd.${alarming ? "alarming" : ""}`, null, format(unit, row[name]), el("small", null, interval(unit, row, name)));
     return el("div", null, el("dt", null, title), figure);
   });
@@ -34,35 +36,40 @@ function drawTable(panel, rows) {
   const headings = names.map((name) =>
     name === DISTRIBUTION[0]
       ? el("th", null, DISTRIBUTION.map((each) => el(`span.key.${COLUMNS[each].tone}`, null, COLUMNS[each].title)))
-      : el(`th.${isFigure(COLUMNS[name]) && !hasBar(name) ? "figure" : ""}`, null, COLUMNS[name].title),
+      : el(`th.${isFigure(COLUMNS[name]) && !hasBar(name) && !COLUMNS[name].estimate ? "figure" : ""}`, null, COLUMNS[name].title),
   );
   // Bars share one scale, which ends just past the longest.
   const top = Math.max(0.1, ...rows.flatMap((row) => names.filter(hasBar).map((name) => row[`${name}_high`] ?? row[name] ?? 0)));
   const grouped = names[0] === "stage" && new Set(rows.map((row) => row.stage)).size < rows.length;
   const lines = rows.map((row, index) => {
     const repeats = grouped && rows[index - 1]?.stage === row.stage;
-    return el(`tr.${repeats ? "repeats" : ""}`, null, names.map((name, at) => (repeats && !at ? el("td") : cell(name, row, top))));
+    return el(`tr.${repeats ? "repeats" : ""}`, null, names.map((name, at) => (repeats && !at ? el("td") : cell(name, row, top, rows))));
   });
-  return table(headings, lines);
+  if (lines.length <= FOLDED_ROWS + 2 || !panel.name) return table(headings, lines);
+  const more = el("details.more", null, el("summary", null, `All ${lines.length} rows`));
+  for (const line of lines.slice(FOLDED_ROWS)) line.classList.add("further");
+  return [table(headings, lines), more];
 }
 
 const hasBar = (name) => COLUMNS[name].unit === "percent" && Boolean(COLUMNS[name].estimate || COLUMNS[name].tone);
 
-function cell(name, row, top) {
+function cell(name, row, top, rows) {
   const column = COLUMNS[name];
   const value = row[name];
   if (name === DISTRIBUTION[0]) return el("td", null, distribution(row));
   if (hasBar(name)) return el("td", null, barOf(name, row, top));
-  if (isFigure(column)) return el("td.figure", null, format(column.unit, value), column.estimate && el("small", null, interval(column.unit, row, name)));
+  if (isFigure(column)) return el(`td.figure.${column.estimate ? "estimate" : ""}`, null, format(column.unit, value), column.estimate && el("small", null, interval(column.unit, row, name)));
   if (name === "state") return el("td", null, badge(value, STATE_TONES[value]));
   if (column.unit === "prose") return el("td.prose", null, el("div.clamped", { title: value }, value));
-  return el(`td.${column.unit}`, null, value && column.opens ? opening(column.opens, value, row) : format(column.unit, value));
+  const text = format(column.unit, value);
+  return el(`td.${column.unit}`, { title: text.length > 40 ? text : "" }, value && column.opens ? opening(name, row, rows) : text);
 }
 
-function opening(what, value, row) {
-  if (what === "run") return runLink(value, row.iteration_id);
-  const hasFailures = row.hard_fail_rate || row.own_rate || row.inherited_rate || row.failures;
-  return hasFailures ? link({ ...NO_DRAWER, [what]: value }, value) : value;
+// A name is a link only if there are failures behind it.
+function opening(name, row, rows) {
+  if (COLUMNS[name].opens === "run") return runLink(row[name], row.iteration_id);
+  const fails = (each) => each[name] === row[name] && (each.hard_fail_rate || each.own_rate || each.inherited_rate || each.failures);
+  return rows.some(fails) ? link({ ...NO_DRAWER, [COLUMNS[name].opens]: row[name] }, row[name]) : row[name];
 }
 
 function barOf(name, row, top) {

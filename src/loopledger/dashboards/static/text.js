@@ -27,7 +27,7 @@ const signed = (value, digits) => (value < 0 ? "−" : "+") + Math.abs(value).to
 function seconds(value) {
   if (value < 1) return `${+(value * 1000).toPrecision(3)} ms`;
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => value >= 2 * size) ?? [1, "s"];
-  return `${+(value / size).toFixed(1)} ${unit}`;
+  return `${+(value / size).toFixed(value < 10 * size ? 1 : 0)} ${unit}`;
 }
 
 // Rounding never turns "some" into "none", or "most" into "all".
@@ -42,7 +42,7 @@ const FORMATS = {
   seconds,
   share: (value) => value.toFixed(2),
   score: (value) => value.toFixed(2),
-  usd: (value) => "$" + (value >= 1 || !value ? value.toFixed(2) : String(+value.toPrecision(3))),
+  usd: (value) => "$" + (value >= 0.1 || !value ? value.toFixed(2) : String(+value.toPrecision(3))),
   time: (value) => iso(value).slice(0, 19).replace("T", " "),
 };
 
