@@ -1,4 +1,4 @@
-"""The judge against a mock with 200 ms of latency: throughput, prompt bytes, and the free scores beside it."""
+"""The judge on a mock with 200 ms of latency: throughput, prompt bytes, and the free scores beside it."""
 
 import asyncio
 import json
@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from loopledger.cli.tuning import tune_for_batches
 from loopledger.evaluators.judge.suite import shipped_rubrics
 from loopledger.workers import sweep
 from tests.support.anthropic import MockAnthropic
@@ -69,6 +70,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, Ledger(Path(folder)) as ledger:
         prompt_bytes(ledger)
         ledger.configure(f"judge: {{concurrency: {CONCURRENCY}, daily_budget: 1000}}")
+        tune_for_batches()
         idle = free_latencies(ledger, "idle", lambda count: count < 60)
         alone, _ = asyncio.run(judge(ledger, "alone", probed=False))
         beside, busy = asyncio.run(judge(ledger, "beside", probed=True))

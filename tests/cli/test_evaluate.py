@@ -159,7 +159,8 @@ def test_a_backfill_that_is_killed_or_interrupted_repeats_only_calls_in_flight(l
         process.kill()
     # Without this, its claims would lapse only after some seconds.
     ledger.store.execute(
-        f"ALTER TABLE judge_claims UPDATE written = written - {spend.LEASE_SECONDS} WHERE 1 SETTINGS mutations_sync = 1"
+        f"ALTER TABLE judge_claims UPDATE written = written - {spend.LEASE_SECONDS} WHERE 1 "
+        "SETTINGS mutations_sync = 1"
     )
 
     api.hold_after = 70

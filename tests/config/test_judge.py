@@ -102,14 +102,16 @@ def test_the_manuals_files_load(load):
 
 def test_an_own_suite_joins_its_stages_call_or_reads_the_whole_run(ledger, api):
     ledger.configure(
-        f"suites: {{polite: {SUITE}, stage: final_answer}}, whole: {SUITE}, context: conversation, level: run}}}}"
+        f"suites: {{polite: {SUITE}, stage: final_answer}},"
+        f" whole: {SUITE}, context: conversation, level: run}}}}"
     )
     import_events(ledger, diagnosis("a"), "--judge")
     assert sorted(len(suites_of(each)) for each in api.requests) == [1, 1, 2, 2, 3, 6, 6]
     (whole,) = [record_of(each) for each in api.requests if suites_of(each) == ["whole"]]
     assert "Tuesday" in whole
     assert "The other stays under" in whole
-    own = "SELECT metric, iteration_id, stage, value, floor FROM scores WHERE metric IN ('polite', 'whole') ORDER BY ALL"
+    own = """SELECT metric, iteration_id, stage, value, floor FROM scores
+        WHERE metric IN ('polite', 'whole') ORDER BY ALL"""
     assert ledger.rows(own) == [
         ["polite", "1", "final_answer", 2, 1],
         ["polite", "2", "final_answer", 2, 1],

@@ -31,7 +31,7 @@ def sound(kind):
 
 
 def diagnosis(run_id, **started):
-    """An initial iteration and a continuation, to which all 13 suites apply. No two runs have a prompt in common."""
+    """Two iterations, to which all 13 suites apply. No two runs have a prompt in common."""
     first, second = sound("initial"), sound("continuation")
     pack = step("evidence_pack", {"pack": first["pack"]})
     return run(

@@ -59,15 +59,15 @@ def _scored(cohort: Cohort, suites: Sequence[str]) -> str:
 def calibrate(
     store: Store, cohort: Cohort, suites: Sequence[str] = (), *, worst: int = 5, all_random: bool = False
 ) -> dict[str, Calibration]:
-    """Each judge suite, and each other metric that has human labels. `all_random` vouches for those labels."""
+    """Each judge suite, and any other metric with human labels. `all_random` vouches for those labels."""
     scored = _scored(cohort, suites)
     labelled = defaultdict(list)
     for row in _labelled(store, cohort, scored):
         labelled[row.metric].append(row)
     itself, previous = _pairs(store, _samples(scored)), _pairs(store, _versions(scored))
     versions = store.rows(f"""
-        SELECT metric, arraySort(groupUniqArray(if(evaluator_version = '', source, evaluator_version))) FROM scores
-        WHERE {scored} AND (layer = 'judge' OR has({literal(list(labelled))}, metric))
+        SELECT metric, arraySort(groupUniqArray(if(evaluator_version = '', source, evaluator_version)))
+        FROM scores WHERE {scored} AND (layer = 'judge' OR has({literal(list(labelled))}, metric))
         GROUP BY metric ORDER BY metric""")
     found = {}
     for metric, made_by in versions:
@@ -91,8 +91,8 @@ def calibrate(
 def _labelled(store: Store, cohort: Cohort, scored: str) -> list[Labelled]:
     # From the table, since the view does not keep the order in which labels were given.
     query = f"""
-        SELECT metric, run_id, iteration_id, human, value AS judge, floor, toBool({RAN_TO_ITS_END}) AS ran_to_its_end,
-            human_explanation, explanation AS judge_explanation
+        SELECT metric, run_id, iteration_id, human, value AS judge, floor,
+            toBool({RAN_TO_ITS_END}) AS ran_to_its_end, human_explanation, explanation AS judge_explanation
         FROM scores JOIN (
             SELECT run_id, iteration_id, verdict.metric AS metric, argMax(verdict.value, position) AS human,
                 argMax(verdict.explanation, position) AS human_explanation
@@ -108,7 +108,8 @@ def _samples(scored: str) -> str:
     return f"""
         SELECT project, run_id, iteration_id, metric, given[1] AS first, given[2] AS second FROM (
             SELECT project, run_id, iteration_id, metric,
-                arrayFilter(v -> v IS NOT NULL, JSONExtract(detail, 'samples', 'Array(Nullable(Float64))')) AS given
+                JSONExtract(detail, 'samples', 'Array(Nullable(Float64))') AS samples,
+                arrayFilter(sample -> sample IS NOT NULL, samples) AS given
             FROM scores WHERE {scored} AND layer = 'judge' AND detail != '')
         WHERE length(given) > 1"""
 
@@ -119,7 +120,8 @@ def _versions(scored: str) -> str:
         SELECT project, run_id, iteration_id, metric, argMax(past, written) AS first, any(value) AS second
         FROM (SELECT * FROM scores WHERE {scored} AND layer = 'judge' AND evaluator_version != '') AS current
         JOIN (
-            SELECT project, run_id, iteration_id, metric, value AS past, evaluator_version AS past_version, written
+            SELECT project, run_id, iteration_id, metric, written,
+                value AS past, evaluator_version AS past_version
             FROM score_history WHERE {scored} AND layer = 'judge' AND evaluator_version != ''
         ) AS history USING (project, run_id, iteration_id, metric)
         WHERE past_version != evaluator_version GROUP BY project, run_id, iteration_id, metric"""
@@ -149,7 +151,8 @@ def _correct(
         population, rows, calibration.why_not_corrected = _random_part(store, population, project, rows)
     (moments,) = store.typed(
         f"""SELECT count(), sum(n), sum(fails), sum(fails), sum(n * n), sum(n * fails), sum(fails * fails)
-        FROM (SELECT count() AS n, countIf(hard_fail) AS fails FROM scores WHERE {population} GROUP BY run_id)""",
+        FROM (SELECT count() AS n, countIf(hard_fail) AS fails
+            FROM scores WHERE {population} GROUP BY run_id)""",
         Moments,
     )
     calibration.hard_fail_rate = estimate(moments, RATE)
@@ -161,7 +164,7 @@ def _correct(
 def _random_part(
     store: Store, population: str, project: str, rows: list[Labelled]
 ) -> tuple[str, list[Labelled], str]:
-    """The latest draw that is labelled: the population that it stands for, and its rows. Else why there is none."""
+    """The population and the rows of the latest draw that is labelled. Else, why there is none."""
     by_subject = {(row.run_id, row.iteration_id): row for row in rows}
     draws = store.typed(
         f"""SELECT drawn_us, any(cohort), groupUniqArray((run_id, iteration_id)) FROM calibration_draws
@@ -182,7 +185,7 @@ def _random_part(
 
 
 def draw(store: Store, cohort: Cohort, suites: Sequence[str], size: int, now_us: int) -> list[Drawn]:
-    """The judge's scores of `size` random subjects, noted in the ledger. A larger draw holds each smaller one."""
+    """The scores of `size` random subjects, noted in the ledger. A larger draw holds each smaller one."""
     judged = f"FROM scores WHERE {_scored(cohort, suites)} AND layer = 'judge' AND {RAN_TO_ITS_END}"
     drawn = store.typed(
         f"""SELECT run_id, iteration_id, metric {judged} AND (project, run_id, iteration_id) IN (

@@ -54,9 +54,9 @@ def agreement(pairs: Sequence[tuple[float, float]]) -> Agreement | None:
 def corrected_rate(judged: Estimate, sample: Sequence[tuple[bool, bool]]) -> Estimate:
     """Tenenbein's double-sampling estimate of the rate that people would find, with a MOVER interval.
 
-    `judged` is the judge's rate of hard fails, and `sample` says of a random sample of the same scores whether
-    a person, then the judge, found one. Where the sample has none of the judge's fails, or none of its passes,
-    the judge's word stands for those, and the interval allows anything.
+    `judged` is the judge's rate of hard fails, and `sample` says of a random sample of the same scores
+    whether a person, then the judge, found one. Where the sample has none of the judge's fails, or none of
+    its passes, the judge's word stands for those, and the interval allows anything.
     """
     assert judged.value is not None and judged.low is not None and judged.high is not None
     value, rates, down, up = 0.0, [], [], []

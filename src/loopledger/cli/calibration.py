@@ -68,7 +68,7 @@ def _blocks(found: Mapping[str, Calibration]) -> Iterator[Block]:
     yield from _agreements(
         "The judge against human labels",
         {name: each.human for name, each in found.items()},
-        "No score has a human label. `loopledger calibrate --draw 100 > labels.csv` gives a sheet to fill in.",
+        "No score has a human label. `loopledger calibrate --draw 100` prints a sheet to fill in.",
     )
     yield from _agreements(
         "The judge against itself",
@@ -191,7 +191,7 @@ def check_examples(
                 if rows
                 else []
             ),
-            f"It missed {misses} of {len(checked)} examples. The calls cost {judging.dollars(judged.cost_usd)}.",
+            f"It missed {misses} of {len(checked)} examples, for {judging.dollars(judged.cost_usd)}.",
         ]
     )
     return int(misses > 0)

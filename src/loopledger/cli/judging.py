@@ -28,8 +28,9 @@ def estimate_sentence(settings: JudgeSettings, estimate: Estimate, budget: float
         return "The judge has no call to make."
     limit = f"the rest of today's {dollars(settings.daily_budget)}" if budget is None else dollars(budget)
     return (
-        f"{counted(estimate.calls, 'call')} to {settings.model}: an estimated {dollars(estimate.likely_usd)}, "
-        f"and at most {dollars(estimate.at_most_usd)}. The budget is {limit}."
+        f"{counted(estimate.calls, 'call')} to {settings.model}: "
+        f"an estimated {dollars(estimate.likely_usd)}, and at most {dollars(estimate.at_most_usd)}. "
+        f"The budget is {limit}."
     )
 
 

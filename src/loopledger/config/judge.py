@@ -91,7 +91,7 @@ def switch(value: Any) -> Any:
 
 
 def suite_metrics(entries: Mapping[str, SuiteEntry], known: Mapping[str, Metric]) -> dict[str, Metric]:
-    """The metrics that `suites` declares or moves. They hold with the judge off too, for recorded verdicts."""
+    """The metrics that `suites` declares or moves. They also hold for recorded verdicts."""
     metrics = {}
     for name, entry in entries.items():
         given = entry.model_fields_set

@@ -13,7 +13,7 @@ from loopledger.schemas.iterations import Effect, Iteration, Run, Step, Subject
 
 Sources = Mapping[str, Source]
 
-# How far back `earlier_frames` and `conversation` look, which keeps the cost of an iteration flat in a long run.
+# How far back `earlier_frames` and `conversation` look, which bounds their size in a long run.
 EARLIER_FRAMES = 20
 
 
@@ -107,21 +107,26 @@ def _answer(subject: Subject, sources: Sources) -> Any:
     return None if _frame(subject, sources) is not None or is_blank(subject.output) else subject.output
 
 
+def _turn(turn: Iteration) -> dict[str, Any]:
+    return {"input": turn.input, "steps": turn.steps, "effects": turn.effects, "output": turn.output}
+
+
 def _conversation(subject: Subject, sources: Sources) -> Any:
     """The turns before an iteration, or all those of a run. Oldest first."""
-    turns = subject.iterations if isinstance(subject, Run) else []
-    earlier = _previous(subject)
-    while earlier is not None and len(turns) < EARLIER_FRAMES:
-        turns.insert(0, earlier)
-        earlier = _previous(earlier)
-    return [
-        {"input": turn.input, "steps": turn.steps, "effects": turn.effects, "output": turn.output}
-        for turn in turns
-    ] or None
+    if isinstance(subject, Run):
+        return list(map(_turn, subject.iterations)) or None
+    turns = []
+    while (earlier := _previous(subject)) is not None:
+        turns.append(subject := earlier)
+    shown = list(map(_turn, reversed(turns[:EARLIER_FRAMES])))
+    if len(turns) > EARLIER_FRAMES:  # the first turn has the task, and any system prompt
+        left_out = len(turns) - EARLIER_FRAMES - 1
+        shown[:0] = [_turn(turns[-1]), *([{"cut": f"{left_out} turns are left out"}] if left_out else [])]
+    return shown or None
 
 
 def _reviewed_decision(subject: Subject, sources: Sources) -> Any:
-    """A review's context with its last reply. None while a call is pending, or for another use of the word."""
+    """A review's context with its last reply. None while it is pending, or for another kind of decision."""
     review = INPUTS["decision"].read(subject, sources)
     if _dig(review, "context.evaluation_protocol") is None:
         return None

@@ -108,8 +108,8 @@ class Holder:
 
     def others_dollars(self, account: str) -> Others:
         query = f"""
-            SELECT sum(claimed_usd), toBool(countIf(claimed_usd > spent_usd AND {_ALIVE})) FROM judge_purses FINAL
-            WHERE account = {literal(account)} AND holder != {literal(self.id)}"""
+            SELECT sum(claimed_usd), toBool(countIf(claimed_usd > spent_usd AND {_ALIVE}))
+            FROM judge_purses FINAL WHERE account = {literal(account)} AND holder != {literal(self.id)}"""
         return self._store.typed(query, Others)[0]
 
     def claim_requests(self, requests: Collection[str]) -> None:

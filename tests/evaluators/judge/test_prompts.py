@@ -165,3 +165,12 @@ def test_one_bad_score_is_an_error_of_its_suite_alone(score):
 def test_the_median_needs_most_samples_and_stays_on_the_scale(samples, value):
     (score,) = scores_of(["a"], [reply(a=each) for each in samples])
     assert score.value == value
+
+
+def test_a_long_conversation_keeps_its_first_turn_and_says_what_is_left_out():
+    latest = None
+    for number in range(31):
+        latest = turn(previous=latest, input=number, output="Done.")
+    shown = part(calls(latest)[0], "conversation")
+    assert [each.get("input") for each in shown] == [0, None, *range(10, 30)]
+    assert shown[1] == {"cut": "9 turns are left out"}

@@ -11,6 +11,7 @@ from loopledger.evaluators.packs.diagnostic_loop import SUITES
 from loopledger.workers import sweep
 from loopledger.workers.judging import asker, throttle
 from tests.support.anthropic import KEY, Failure, MockAnthropic, Verdicts, record_of
+from tests.support.events import run
 from tests.support.judge import chats, diagnosis, outcomes, running, until, work_off
 from tests.support.processes import free_port
 
@@ -75,7 +76,7 @@ def test_a_bad_verdict_is_an_error_with_its_raw_reply_and_never_a_score(ledger, 
     assert ledger.rows("SELECT avg(value), count(value) FROM scores WHERE metric = 'claims_supported'") == [
         [2, 6]
     ]
-    errors = "SELECT run_id, explanation, detail FROM scores WHERE metric = 'claims_supported' AND outcome = 'error'"
+    errors = "SELECT run_id, explanation, detail FROM scores WHERE outcome = 'error'"
     found = {run_id: (why, json.loads(detail)["reply"]) for run_id, why, detail in ledger.rows(errors)}
     for number, (_, why, raw) in enumerate(bad, 6):
         assert why in found[f"r{number}"][0]
@@ -112,9 +113,10 @@ def test_a_retry_waits_as_long_as_it_is_told_to(ledger, api):
 def test_an_api_that_is_down_gives_errors_after_bounded_retries(ledger, api, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{free_port()}")
     ledger.configure("judge: {retries: 2}")
-    ledger.load(chats(1))
+    ledger.load(run("r0", chats(1)))
     work_off(ledger.runner)
     assert outcomes(ledger) == {"error": 1}
+    assert ledger.rows("SELECT state, passed FROM runs") == [["complete", None]]
     assert ledger.rows("SELECT count(), sum(cost_usd) FROM judge_calls") == [[3, 0]]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -17,6 +18,7 @@ from loopledger.workers.runner import Runner
 from tests.support.anthropic import Verdicts, record_of
 from tests.support.events import START, iteration, run
 from tests.support.judge import chats, outcomes, running, until, work_off
+from tests.support.processes import Serve, eventually
 
 DAY_US = 86400 * 10**6
 
@@ -300,3 +302,19 @@ def test_a_users_own_paid_evaluator_runs_in_the_lane(ledger, api):
     work_off(ledger.runner)
     assert ledger.rows("SELECT value FROM scores WHERE metric = 'length'") == [[5], [5]]
     assert api.requests == []
+
+
+def test_serve_judges_live_work_while_a_backfill_runs_through_it(ledger, api):
+    ledger.load(chats(10, "old"))
+    ledger.configure("judge: {concurrency: 2}")
+    ledger.close()
+    api.latency = 0.1
+    with Serve("--data", ledger.data) as server, ThreadPoolExecutor(1) as thread:
+        backfill = thread.submit(ledger.cli, "evaluate", "--budget", 1)
+        eventually(lambda: api.requests)
+        assert server.post(chats(3, "live")).status == 200
+        assert backfill.result().code == 0
+        eventually(lambda: len(api.requests) == 13)
+        assert server.stop() == 0
+    assert len(api.requests) == 13
+    assert outcomes(ledger) == {"scored": 13}

@@ -70,6 +70,7 @@ def command(
     from loopledger.cli.output import print_json
     from loopledger.cli.scoring import refresh_with_progress, scores_sentence
     from loopledger.cli.text import counted
+    from loopledger.cli.tuning import tune_for_batches
     from loopledger.workers import sweep
     from loopledger.workers.runner import Runner
 
@@ -88,6 +89,7 @@ def command(
         pricing = Pricing(project.file.judge, batch=batch)
 
     with session.open() as store:
+        tune_for_batches()
         runner = Preview(store, project) if dry_run else Runner(store, project)
         result: dict[str, Any] = {}
         if not dry_run:
@@ -121,7 +123,7 @@ def command(
 
 
 def _chosen(store: "Store", cohort: "Cohort") -> tuple[list["RunKey"], set[tuple[str, str]]]:
-    """The cohort's runs, those scored under the oldest definitions first, then the newest; and its subjects."""
+    """The cohort's runs, the most out of date and then the newest first; and its subjects."""
     from loopledger.schemas.events import RunKey
 
     among = f"FROM subjects FINAL WHERE {cohort.where}"

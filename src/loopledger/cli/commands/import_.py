@@ -1,4 +1,3 @@
-import gc
 import sys
 from pathlib import Path
 
@@ -45,6 +44,7 @@ def command(
     """
     from loopledger.cli.output import print_json, progress
     from loopledger.cli.scoring import counted, refresh_with_progress, scores_sentence
+    from loopledger.cli.tuning import tune_for_batches
     from loopledger.ingest.files import FORMATS, expand, read
     from loopledger.ingest.items import ReadOptions, Rejection
     from loopledger.workers import sweep
@@ -62,13 +62,12 @@ def command(
     shown: list[str] = []
 
     def show(origin: str, rejection: Rejection) -> None:
-        if len(shown) < REJECTIONS_SHOWN:
+        if len(shown) < REJECTIONS_SHOWN or rejection.place == "file":
             shown.append(f"{printable(origin)}: {rejection.place}: {one_line(rejection.reason, 400)}")
             print(shown[-1], file=sys.stderr)
 
     with session.open(create=True) as store:
-        gc.freeze()
-        gc.set_threshold(200_000, 50, 50)  # a batch is many objects and few cycles
+        tune_for_batches()
         runner = Runner(store, project)
         importer = Importer(runner, options, show)
         with progress() as bar:

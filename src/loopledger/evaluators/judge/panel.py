@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 from loopledger.evaluators.base import Evaluator
 from loopledger.evaluators.judge.record import LEGEND, render
 from loopledger.evaluators.judge.suite import SCALE, Suite
+from loopledger.ingest.otlp.conventions import JUDGE_MARK
 from loopledger.schemas.masking import MASK, Masker
 from loopledger.schemas.scores import Metric, Score, not_applicable
-
-# By this, traces of the judge's own calls are told from an agent's.
-JUDGE_MARK = "loopledger-judge"
 
 PREAMBLE = f"""\
 You are {JUDGE_MARK}. You grade one recorded piece of an AI agent's work against the suites below.
@@ -57,7 +55,7 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Called with a subject's inputs, it gives the question, if any suite applies, and the other suites' scores."""
+    """Called with inputs, it gives the question for the suites that apply, and the others' scores."""
 
     suites: tuple[Suite, ...]
     judge: Judge

@@ -24,7 +24,7 @@ LEGEND = {
     "previous_frame": "its diagnosis before this turn",
     "previous_output": "its reply before this turn",
     "earlier_checks": "the checks that it proposed before, oldest first",
-    "conversation": "the latest turns before this one, oldest first",
+    "conversation": "the turns so far, oldest first",
     "steps": "the agent's steps; of its model calls, only the last recorded input is shown",
     "effects": "the tool calls that were really executed, with their results",
     "reviewed_decision": "a question, hypotheses and evidence, with the agent's decision on them",

@@ -123,11 +123,9 @@ class Asker:
             if self.throttle.halted or not wanted():
                 purse.settle(most, 0)
                 raise Later
-            evaluator, started = request.evaluator, time.monotonic()
-            subject = request.project, request.run_id, request.iteration_id
-            made_by = evaluator.name, evaluator.version, self._runner.clock(), self.settings.model
+            origin, started = request.origin(self._runner.clock()), time.monotonic()
             answer = await self.claude.ask(request)
-            call = answer.enter_in(Call(request.key, uuid4().hex, *subject, *made_by))
+            call = answer.enter_in(Call(request.key, uuid4().hex, *origin))
             call.duration_ms = (time.monotonic() - started) * 1000
             purse.settle(most, most if answer.cost_usd is None else answer.cost_usd)
             paused = self._adapt(answer, started)

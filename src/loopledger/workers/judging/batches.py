@@ -68,18 +68,15 @@ class Batches:
             except Exception as error:
                 raise self._stopped(error) from None
             erased = self._runner.tombstones.current()
-            entries = [self._entry(each, batch.id, now) for each in requests]
+            entries = [
+                Batched(each.key, batch.id, *each.origin(now), each.question.suites) for each in requests
+            ]
             spend.append_batched(
                 store, [each for each in entries if (each.project, each.run_id) not in erased]
             )
         finally:
             self._holder.claim_requests([])
         return len(requests)
-
-    def _entry(self, request: Request, batch_id: str, now_us: int) -> Batched:
-        subject = request.project, request.run_id, request.iteration_id
-        made_by = request.evaluator.name, request.evaluator.version, now_us, self.claude.settings.model
-        return Batched(request.key, batch_id, *subject, *made_by, request.question.suites)
 
     async def collect(self, project: str) -> None:
         """Waits for each batch of the project whose results are not in the ledger, and puts them there."""

@@ -42,6 +42,11 @@ class Request(NamedTuple):
     iteration_id: str
     evaluator: Evaluator
 
+    def origin(self, now_us: int) -> tuple[str, str, str, str, str, int, str]:
+        """The columns that a call and a batch's entry share, from `project` to `model`."""
+        name, version, model = self.evaluator.name, self.evaluator.version, self.question.params["model"]
+        return self.project, self.run_id, self.iteration_id, name, version, now_us, model
+
 
 def requests_for(question: Question, evaluator: Evaluator, *subject: str, samples: int) -> list[Request]:
     """`subject` is the project, the run and the iteration."""
