@@ -59,7 +59,7 @@ def _attributes(values: dict[str, str | int]) -> list[KeyValue]:
 
 
 def _trace(workload: Workload, session: str, start_ns: int) -> Iterator[Span]:
-    """An agent's turn in OpenInference's convention, which both read. A span has about 500 bytes in and out."""
+    """A turn in OpenInference's convention, which both read. A span has about 500 bytes in and out."""
     pick = workload.random
     trace_id, root_id = pick.randbytes(16), pick.randbytes(8)
     for number in range(SPANS_PER_TRACE):

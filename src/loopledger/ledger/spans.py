@@ -12,6 +12,7 @@ from loopledger.ingest.otlp.span import Span
 from loopledger.ledger.reads import of_runs
 from loopledger.ledger.store import Store, literal, now_us
 from loopledger.ledger.writer import Writer
+from loopledger.schemas.errors import LedgerError
 from loopledger.schemas.events import Event
 from loopledger.schemas.masking import Masker
 
@@ -20,6 +21,7 @@ KAFKA_ORIGIN = "Kafka, topic spans"
 
 _INBOX = ("project", "trace_id", "hash", "arrived_us", "has_root", "bytes", "spans")
 _LOG = ("project", "trace_id", "run_id", "hash", "mapped_us", "spans")
+_CLEAR_TRIES = 10
 _SYNC = "SETTINGS mutations_sync = 2"
 _encode = msgspec.json.Encoder().encode
 
@@ -59,13 +61,15 @@ def store_values(store: Store, values: Iterable[bytes], masker: Masker) -> int:
     return checked.count
 
 
-def due(store: Store, settled_us: int, timed_out_us: int, limit: int) -> list[Waiting]:
+def due(store: Store, settled_us: int, timed_out_us: int, done: Collection[int], limit: int) -> list[Waiting]:
     """The traces that have been silent since the first moment and have their root, or since the second.
 
     One that was mapped before does not wait for its root again. The longest silent come first.
+    `done` are the hashes of rows that are mapped, and not cleared yet.
     """
     query = f"""
-        SELECT project, trace_id, sum(bytes) FROM span_inbox GROUP BY project, trace_id
+        SELECT project, trace_id, sum(bytes) FROM span_inbox WHERE hash NOT IN {_hashes(done)}
+        GROUP BY project, trace_id
         HAVING max(arrived_us) <= {timed_out_us} OR max(arrived_us) <= {settled_us} AND (
             max(has_root) OR (project, trace_id) IN (
                 SELECT project, trace_id FROM trace_log WHERE (project, trace_id) IN (
@@ -73,6 +77,11 @@ def due(store: Store, settled_us: int, timed_out_us: int, limit: int) -> list[Wa
                     HAVING NOT max(has_root) AND max(arrived_us) <= {settled_us})))
         ORDER BY max(arrived_us) LIMIT {limit}"""
     return store.typed(query, Waiting) if store.value("SELECT count() FROM span_inbox") else []
+
+
+def _hashes(hashes: Collection[int]) -> str:
+    """As one string, which is much quicker to parse than thousands of numbers."""
+    return f"CAST({literal(literal(hashes))}, 'Array(UInt64)')"
 
 
 def _of_traces(project: str, trace_ids: Collection[str]) -> str:
@@ -89,8 +98,32 @@ def read_waiting(store: Store, project: str, trace_ids: Collection[str]) -> list
 
 
 def clear_waiting(store: Store, hashes: Collection[int]) -> None:
-    if hashes:
-        store.execute(f"ALTER TABLE span_inbox DELETE WHERE hash IN {literal(list(hashes))} {_SYNC}")
+    """Copy what stays out of the parts that have these rows, and drop the parts.
+
+    A DELETE would wait for a background task on every part. A row that is copied twice does no harm.
+    """
+    going = f"hash IN {_hashes(hashes)}"
+    query = f"SELECT _part, min({going}) FROM span_inbox GROUP BY _part HAVING max({going})"
+    for _ in range(_CLEAR_TRIES if hashes else 0):
+        parts = dict(store.typed(query, tuple[str, int]))
+        if mixed := [part for part, is_done in parts.items() if not is_done]:
+            store.execute(
+                "INSERT INTO span_inbox SELECT * FROM span_inbox "
+                f"WHERE _part IN {literal(mixed)} AND NOT {going} LIMIT 1 BY hash"
+            )
+        if sum(_drop_part(store, part) for part in parts) == len(parts):
+            return
+
+
+def _drop_part(store: Store, part: str) -> bool:
+    """False if a merge or another mapper came first."""
+    try:
+        store.execute(f"ALTER TABLE span_inbox DROP PART {literal(part)}")
+    except LedgerError as error:
+        if "NO_SUCH_DATA_PART" not in str(error):
+            raise
+        return False
+    return True
 
 
 def read_logged(store: Store, project: str, trace_ids: Collection[str]) -> dict[str, list[Logged]]:
@@ -167,7 +200,8 @@ def _bar(store: Store, project: str, run_ids: Collection[str], mapped: list[str]
     )
     if trace_ids := {*mapped, *waiting}:
         log_traces(store, project, [Logged(trace_id, ERASED, []) for trace_id in trace_ids], now_us())
-        store.execute(f"ALTER TABLE span_inbox DELETE WHERE {_of_traces(project, trace_ids)} {_SYNC}")
+        query = f"SELECT groupArray(hash) FROM span_inbox WHERE {_of_traces(project, trace_ids)}"
+        clear_waiting(store, store.value(query))
 
 
 def _blank(store: Store, project: str, iterations: list[tuple[str, str]]) -> None:

@@ -117,18 +117,16 @@ class Importer:
     def _map_traces(self) -> None:
         mapper, imported = traces.Mapper(self._runner), self._imported
         waiting = (Waiting(self._project, *trace) for trace in self._trace_bytes.items())
-        done: set[int] = set()
         for project, trace_ids in traces.batches(waiting):
             settled = mapper.settle(project, trace_ids)
-            self._reject(traces.ORIGIN, settled.rejections)
-            done |= settled.done
+            self._report(traces.ORIGIN, settled.rejections)
             imported.events += settled.events
             imported.erased += settled.erased
             for written in settled.written:
                 self._score(written)
             self._revisit |= settled.runs - imported.runs  # they were mapped before, but perhaps not scored
             imported.runs |= settled.runs
-        mapper.release(done)
+        mapper.clear()
 
     def _build(self, drafts: list[Draft]) -> list[Rejection]:
         rejections = []
@@ -149,6 +147,9 @@ class Importer:
 
     def _reject(self, origin: str, rejections: list[Rejection]) -> None:
         self._writer.reject(self._project, origin, rejections)
+        self._report(origin, rejections)
+
+    def _report(self, origin: str, rejections: list[Rejection]) -> None:
         self._imported.rejected += len(rejections)
         for rejection in rejections:
             self._on_rejection(origin, rejection)

@@ -5,6 +5,7 @@ The order makes a kill harmless: log the trace, append its events, and only then
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import msgspec
 from loopledger.ingest.items import Rejection
 from loopledger.ingest.lines import Checked
 from loopledger.ingest.otlp.mapping import Mapped, Rules, map_trace
-from loopledger.ingest.otlp.revisions import History, outline
+from loopledger.ingest.otlp.revisions import History, Line, outline
 from loopledger.ingest.otlp.span import Span
 from loopledger.ingest.otlp.tree import distinct
 from loopledger.ledger import spans as ledger
@@ -22,7 +23,7 @@ from loopledger.ledger.erasure import erase
 from loopledger.ledger.spans import ERASED, Logged, Waiting
 from loopledger.ledger.writer import Writer, Written
 from loopledger.schemas.errors import LoopledgerError
-from loopledger.schemas.events import Event, RunKey, ScoreRecorded
+from loopledger.schemas.events import RunKey, ScoreRecorded
 from loopledger.workers.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,9 @@ UNMAPPABLE = "it cannot be mapped, which is a fault in loopledger; its spans are
 BATCH_BYTES = 12 * 2**20
 BATCH_TRACES = 5000
 TRACES_PER_PASS = 50_000
+CLEAR_ROWS = 50_000
+CLEAR_SECONDS = 5
+BUSY_TRACES = 500  # in one pass
 ROUNDS = 3  # two mappers with different rules would never agree
 
 _encode = msgspec.json.Encoder().encode
@@ -49,7 +53,6 @@ class Settled:
     runs: set[RunKey] = field(default_factory=set)  # that the traces are in
     events: int = 0  # that the traces map to, new or not
     erased: int = 0  # those of them that belong to erased runs
-    done: set[int] = field(default_factory=set)  # the inbox's rows that can go
 
 
 def batches(traces: Iterable[Waiting]) -> Iterator[tuple[str, list[str]]]:
@@ -74,6 +77,8 @@ class Mapper:
         self._store = runner.store
         self._writer = Writer(runner.store, runner.clock)
         self._rules = Rules(settings.stages, settings.ignore, settings.filtered)
+        self._done: set[int] = set()
+        self._cleared = time.monotonic()
         self._unmappable: set[tuple[str, str]] = set()
 
     def due(self, *, hurry: bool = False) -> list[Waiting]:
@@ -81,21 +86,32 @@ class Mapper:
         now = self._runner.clock()
         settle = 0 if hurry else self.settings.settle_after.total_seconds()
         timeout = self.settings.root_timeout.total_seconds()
-        found = ledger.due(self._store, now - int(settle * 1e6), now - int(timeout * 1e6), TRACES_PER_PASS)
+        found = ledger.due(
+            self._store, now - int(settle * 1e6), now - int(timeout * 1e6), self._done, TRACES_PER_PASS
+        )
         return [trace for trace in found if trace[:2] not in self._unmappable]
 
     def settle(self, project: str, trace_ids: Collection[str]) -> Settled:
-        """Map these traces now. The caller stores the rejections, and then clears `done`."""
+        """Map these traces now."""
         settled = Settled(project)
         changed = self._map(trace_ids, settled)
         for _ in range(ROUNDS):
             # Another mapper may have seen other spans meanwhile. Whichever ends last mends that here.
             if not (contested := ledger.mapped_repeatedly(self._store, project, changed)):
                 break
-            changed = self._map(
-                contested, Settled(project, settled.written, runs=settled.runs, done=settled.done)
-            )
+            changed = self._map(contested, Settled(project, settled.written, runs=settled.runs))
+        self._writer.reject(project, ORIGIN, settled.rejections)
         return settled
+
+    def clear(self) -> None:
+        """Let go of the spans that are mapped."""
+        ledger.clear_waiting(self._store, self._done)
+        self._done, self._cleared = set(), time.monotonic()
+
+    def should_clear(self, *, is_busy: bool) -> bool:
+        """Clearing copies spans that still wait, so it is done seldom, and after a burst."""
+        is_time = not is_busy and time.monotonic() - self._cleared >= CLEAR_SECONDS
+        return len(self._done) >= (1 if is_time else CLEAR_ROWS)
 
     def _map(self, trace_ids: Collection[str], settled: Settled) -> list[str]:
         """Returns the traces for which something was written."""
@@ -107,7 +123,8 @@ class Mapper:
         earlier = ledger.read_events(self._store, project, logged)
         erased = self._writer.tombstones.current()
         rows: list[Logged] = []
-        changes: dict[str, list[Event]] = {}
+        changes: dict[str, list[Line]] = {}
+        done: set[int] = set()
         exposed = []  # traces that had made a run of their own, and now turn out to be of an erased one
         for trace_id in waiting.keys() | logged.keys():
             pieces, before = waiting.get(trace_id, ()), logged.get(trace_id, [])
@@ -133,31 +150,24 @@ class Mapper:
                 settled.runs.add(RunKey(project, mapped.run_id))
             changes[trace_id] = history.changes(mapped)
             rows += _news(trace_id, mapped, spans, before)
-            settled.done.update([digest for digest, _ in pieces])
+            done.update([digest for digest, _ in pieces])
         if exposed:
             erase(self._store, project, exposed)
         ledger.log_traces(self._store, project, rows, self._runner.clock())
-        self._append([event for events in changes.values() for event in events], settled)
-        return [trace_id for trace_id, events in changes.items() if events]
+        self._append([line for lines in changes.values() for line in lines], settled)
+        self._done |= done
+        return [trace_id for trace_id, lines in changes.items() if lines]
 
-    def _append(self, events: list[Event], settled: Settled) -> None:
+    def _append(self, lines: list[Line], settled: Settled) -> None:
         """Spans were masked and checked as they came. That leaves a verdict's scale."""
-        plain: list[Event] = [event for event in events if type(event) is not ScoreRecorded]
-        checked = Checked(plain, list(map(_encode, plain)))
-        if verdicts := [event for event in events if type(event) is ScoreRecorded]:
-            checker = self._runner.project.checker(settled.project)
-            checked.extend(checker.check(b"\n".join(map(_encode, verdicts))))
+        plain = [line for line in lines if type(line[0]) is not ScoreRecorded]
+        checked = Checked([event for event, _ in plain], [body for _, body in plain])
+        if len(plain) < len(lines):
+            verdicts = b"\n".join([body for event, body in lines if type(event) is ScoreRecorded])
+            checked.extend(self._runner.project.checker(settled.project).check(verdicts))
             settled.rejections += [each._replace(place="an evaluation") for each in checked.rejections]
         if checked.events:
             settled.written.append(self._writer.append(checked))
-
-    def release(self, done: Collection[int]) -> None:
-        ledger.clear_waiting(self._store, done)
-
-    def settle_and_reject(self, project: str, trace_ids: Collection[str]) -> Settled:
-        settled = self.settle(project, trace_ids)
-        self._writer.reject(project, ORIGIN, settled.rejections)
-        return settled
 
 
 def _news(trace_id: str, mapped: Mapped, spans: list[Span], before: list[Logged]) -> list[Logged]:
@@ -175,13 +185,12 @@ def _news(trace_id: str, mapped: Mapped, spans: list[Span], before: list[Logged]
 async def map_due(mapper: Mapper, on_written: OnWritten, *, hurry: bool = False) -> int:
     """One pass. Returns how many traces were due."""
     traces = await asyncio.to_thread(mapper.due, hurry=hurry)
-    done: set[int] = set()
     for project, trace_ids in batches(traces):
-        settled = await asyncio.to_thread(mapper.settle_and_reject, project, trace_ids)
-        done |= settled.done
+        settled = await asyncio.to_thread(mapper.settle, project, trace_ids)
         for written in settled.written:
             await on_written(written)
-    await asyncio.to_thread(mapper.release, done)
+    if hurry or mapper.should_clear(is_busy=len(traces) >= BUSY_TRACES):
+        await asyncio.to_thread(mapper.clear)
     return len(traces)
 
 
@@ -202,5 +211,5 @@ async def run_mapper(
             await asyncio.sleep(1)
         else:
             telemetry.LAG.labels("traces").set(due)
-            if due < BATCH_TRACES // 10:
+            if due < BUSY_TRACES:
                 await asyncio.sleep(pause)

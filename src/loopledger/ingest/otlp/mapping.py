@@ -193,6 +193,8 @@ def _step_events(header: dict[str, Any], step: _Step) -> list[Event]:
         finished.stop_reason = span.stop_reason
     if span.role != "tool" or step.repeats_parent:
         return [started, finished]
+    # The effect has both. Evaluators read the keys of a step's output, so an object stays there too.
+    started.input, finished.output = None, span.output if type(span.output) is dict else None
     effect = events.EffectCommitted(
         **header,
         time=end,

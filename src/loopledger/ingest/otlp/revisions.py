@@ -13,9 +13,11 @@ from xxhash import xxh3_64_intdigest
 
 from loopledger.ingest.otlp.mapping import Mapped
 from loopledger.ingest.otlp.span import Span
-from loopledger.schemas.events import Event, StepFinished, StepStarted, Withdrawn
+from loopledger.schemas.events import EffectCommitted, Event, StepFinished, StepStarted, Withdrawn
 
 PREFIX = "otlp-"
+
+Line = tuple[Event, bytes]  # an event, and its JSON
 
 _encode = msgspec.json.Encoder().encode
 
@@ -40,6 +42,9 @@ class History:
         events = sorted(self._events, key=lambda event: (event.writer in self._standing, event.writer))
         inputs = {event.step_id: event.input for event in events if type(event) is StepStarted}
         outputs = {event.step_id: event.output for event in events if type(event) is StepFinished}
+        for event in events:
+            if type(event) is EffectCommitted and event.step_id:
+                inputs[event.step_id], outputs[event.step_id] = event.arguments, event.result
         for span in outlines:
             yield structs.replace(
                 span,
@@ -47,28 +52,29 @@ class History:
                 output=outputs.get(span.span_id) if span.output is True else span.output,
             )
 
-    def changes(self, mapped: Mapped) -> list[Event]:
+    def changes(self, mapped: Mapped) -> list[Line]:
         """The events that are missing, then the withdrawal of those that no longer hold."""
-        changes: list[Event] = []
+        changes: list[Line] = []
         stale = dict(self._standing)
         for depth, events in mapped.groups:
-            writer = f"{PREFIX}{min(depth, 255):02x}{xxh3_64_intdigest(_encode(events)):016x}"
+            bodies = list(map(_encode, events))
+            writer = f"{PREFIX}{min(depth, 255):02x}{xxh3_64_intdigest(b''.join(bodies)):016x}"
             while writer in self._withdrawn:  # a mapping has come back, and a withdrawal is for ever
                 writer += "+"
-            stale.pop(writer, None)
-            for event in events:
-                event.writer = writer
-            if not self._has(writer, events):
-                changes += events
+            if stale.pop(writer, None) is None or _may_be_torn(events):
+                ending = b',"writer":"%b"}' % writer.encode()
+                for event, body in zip(events, bodies, strict=True):
+                    event.writer = writer
+                    changes.append((event, body[:-1] + ending))
         by_run: dict[str, list[Event]] = defaultdict(list)
         for writer in sorted(stale):
             by_run[stale[writer].run_id].append(stale[writer])
-        return changes + [_withdrawal(events) for events in by_run.values()]
+        return changes + [(event, _encode(event)) for event in map(_withdrawal, by_run.values())]
 
-    def _has(self, writer: str, events: list[Event]) -> bool:
-        """An insert that spans the end of a month is two, and a kill may have come between them."""
-        times = events[0].time, events[-1].time
-        return writer in self._standing and len({(time.year, time.month) for time in times}) == 1
+
+def _may_be_torn(events: list[Event]) -> bool:
+    """An insert that spans the end of a month is two, and a kill may have come between them."""
+    return len({(event.time.year, event.time.month) for event in events}) > 1
 
 
 def _withdrawal(events: list[Event]) -> Withdrawn:

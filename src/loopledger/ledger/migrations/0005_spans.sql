@@ -1,4 +1,5 @@
--- Spans that were acknowledged and have yet to be mapped. A row goes once its trace's events are stored.
+-- Spans that were acknowledged and have yet to be mapped. A row goes once its trace's events are stored,
+-- so only small parts are worth merging.
 CREATE TABLE IF NOT EXISTS span_inbox (
     project LowCardinality(String),
     trace_id String,
@@ -9,7 +10,8 @@ CREATE TABLE IF NOT EXISTS span_inbox (
     spans String COMMENT 'a JSON array'
 ) ENGINE = MergeTree
 ORDER BY arrived_us
-SETTINGS index_granularity = 256, max_bytes_to_merge_at_max_space_in_pool = 16777216,
+SETTINGS index_granularity = 256, max_bytes_to_merge_at_max_space_in_pool = 1048576,
+    parts_to_delay_insert = 10000, parts_to_throw_insert = 20000,
     cleanup_delay_period = 2, cleanup_delay_period_random_add = 1, max_cleanup_delay_period = 10, {durable};
 
 -- Spans that were mapped, without the inputs and outputs that their events hold. With those events,
