@@ -7,7 +7,8 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml pins.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --requirement pins.txt --editable '.[all]'
+	$(BIN)/pip install --quiet --requirement pins.txt --editable '.[all]'
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 demo: install

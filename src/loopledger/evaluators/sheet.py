@@ -1,7 +1,7 @@
 """One subject's score sheet: what was evaluated, what is due, and which scores are current."""
 
-import math
 from collections.abc import Iterable, Mapping
+from math import isfinite
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -12,7 +12,7 @@ from loopledger.ledger.definitions import Activations
 from loopledger.schemas.definitions import Definition, EvaluatorVersion
 from loopledger.schemas.events import ScoreRecorded
 from loopledger.schemas.iterations import Run, Subject
-from loopledger.schemas.scores import HUMAN, Evaluation, Score, StoredScore
+from loopledger.schemas.scores import HUMAN, Evaluation, Metric, Score, StoredScore
 
 
 class Sheet:
@@ -54,14 +54,17 @@ class Sheet:
 
     def add(self, evaluator: Evaluator, scores: Iterable[Score], written_us: int) -> Evaluation:
         """Enter the result of a call on the present inputs, and return its row for the log."""
-        definition, name, version = self._active.definition, evaluator.name, evaluator.version
+        declared, name, version = self._active.definition.metric, evaluator.name, evaluator.version
         stored = []
         for score in scores:
+            value, explanation, outcome = score.value, score.explanation, score.outcome
+            if value is not None and not isfinite(value := float(value)):
+                value, explanation, outcome = None, f"the evaluator returned {value}", "error"
             entry = StoredScore(
                 score.metric,
-                score.value,
-                score.explanation,
-                score.outcome,
+                value,
+                explanation,
+                outcome,
                 score.stage or evaluator.stage,
                 score.layer or evaluator.layer,
                 evaluator.floor if score.floor is None else score.floor,
@@ -70,15 +73,7 @@ class Sheet:
                 name,
                 version,
             )
-            if score.value is not None:
-                entry.value = value = float(score.value)
-                if not math.isfinite(value):
-                    entry.value, entry.outcome, entry.explanation = (
-                        None,
-                        "error",
-                        f"the evaluator returned {value}",
-                    )
-            stored.append(_placed(entry, definition))
+            stored.append(_placed(entry, declared(score.metric)))
         subject, digest = self.subject, self.digest(evaluator.description)
         assert digest is not None
         evaluation = Evaluation(
@@ -95,14 +90,12 @@ class Sheet:
         recorded verdict, and a later verdict beats an earlier one.
         """
         recorded = [_recorded(verdict, self._active.definition) for verdict in self.subject.verdicts]
-        current: dict[str, StoredScore] = {}
         candidates = [score for score in recorded if score.source != HUMAN]
         for evaluation in self._best_evaluations():
             candidates += evaluation.scores
-        for score in candidates:
-            rival = current.setdefault(score.metric, score)
-            if rival is not score and (score.value is not None or rival.value is None):
-                current[score.metric] = score
+        current = {score.metric: score for score in candidates}
+        if len(current) < len(candidates):
+            current |= {score.metric: score for score in candidates if score.value is not None}
         return list(current.values()), [score for score in recorded if current.get(score.metric) is not score]
 
     def _best_evaluations(self) -> list[Evaluation]:
@@ -129,13 +122,13 @@ def open_sheets(
         past = history.get((run.run_id, subject.iteration_id), [])
         for evaluation in past:
             for score in evaluation.scores:
-                _placed(score, active.definition)
+                _placed(score, active.definition.metric(score.metric))
         sheets.append(Sheet(subject, active, past))
     return sheets
 
 
-def _placed(score: StoredScore, definition: Definition) -> StoredScore:
-    if metric := definition.metric(score.metric):
+def _placed(score: StoredScore, metric: Metric | None) -> StoredScore:
+    if metric is not None:
         score.stage = metric.stage or score.stage
         score.layer = metric.layer or score.layer
         score.floor = metric.floor
@@ -159,4 +152,4 @@ def _recorded(verdict: ScoreRecorded, definition: Definition) -> StoredScore:
         msgspec.json.encode({"label": verdict.label}).decode() if verdict.label else "",
         HUMAN if source.lower() == HUMAN else source,
     )
-    return _placed(score, definition)
+    return _placed(score, definition.metric(score.metric))

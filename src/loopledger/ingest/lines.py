@@ -103,7 +103,7 @@ def check_size(line: bytes) -> None:
     """Raises ValueError if JSON is past the limits on length or nesting."""
     if len(line) > MAX_LINE_BYTES:
         raise ValueError(f"the line has {len(line):,} bytes; the limit is {MAX_LINE_BYTES:,}")
-    if len(line.translate(None, _NOT_BRACKETS)) > MAX_NESTING:
+    if len(line) - len(line.replace(b"{", b"").replace(b"[", b"")) > MAX_NESTING:  # quicker than `count`
         brackets = _STRING.sub(b"", line).translate(None, _NOT_BRACKETS)
         if max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > MAX_NESTING:
             raise ValueError(f"the line is nested deeper than the limit of {MAX_NESTING} levels")

@@ -19,6 +19,9 @@ SETTINGS = {
     "async_insert": 0,  # an acknowledgement means that the rows are on disk
     "date_time_input_format": "best_effort",
     "date_time_output_format": "iso",
+    "input_format_null_as_default": 0,
+    "input_format_parallel_parsing": 0,  # batches already overlap, and it costs CPU
+    "optimize_on_insert": 0,
     "input_format_json_named_tuples_as_objects": 0,
     "input_format_json_read_objects_as_strings": 1,
     "output_format_json_named_tuples_as_objects": 0,

@@ -142,8 +142,12 @@ def changed_lines(rows: list[SubjectRow], revision: int, standing: dict[str, Sta
     return lines
 
 
+_COLUMNS = [
+    f"plain_{name}" if name in ("scores", "steps") else name
+    for name in ("revision", "fingerprint", *SubjectRow.__struct_fields__)
+]
+
+
 def write_lines(store: Store, lines: list[bytes]) -> None:
     if lines:
-        store.insert_lines(
-            "subjects", ("revision", "fingerprint", *SubjectRow.__struct_fields__), b"\n".join(lines)
-        )
+        store.insert_lines("subjects", _COLUMNS, b"\n".join(lines))

@@ -1,7 +1,7 @@
 """A definition: all that a project's scores depend on, apart from its events."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
@@ -42,9 +42,11 @@ class Definition(Struct, dict=True, omit_defaults=True):
     abandon_after_seconds: float = 3600
     from_file: bool = False
 
-    def metric(self, name: str) -> Metric | None:
-        """The metric of this name, else its family's: `ndcg` for `ndcg.theory`."""
-        return self.metrics.get(name) or self.metrics.get(name.partition(".")[0])
+    @cached_property
+    def metric(self) -> Callable[[str], Metric | None]:
+        """The metric of a name, else its family's: `ndcg` for `ndcg.theory`. It is asked for every score."""
+        declared = self.metrics.get
+        return lru_cache(maxsize=65536)(lambda name: declared(name) or declared(name.partition(".")[0]))
 
     def best(self, name: str) -> float:
         """The top of a metric's scale; 1 if it has none."""

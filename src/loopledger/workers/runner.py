@@ -9,6 +9,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -63,7 +64,7 @@ class OpenRun(NamedTuple):
 
 
 class Runner:
-    """Blocks. Safe to call from several threads, which take turns."""
+    """Blocks. Safe to call from several threads, which take turns at any one run."""
 
     def __init__(
         self, store: Store, project: Project, clock: Callable[[], int] = now_us, *, activates: bool = True
@@ -76,7 +77,8 @@ class Runner:
         self._activates = activates
         self._started_us = clock()
         self._active: dict[str, tuple[Activations, float]] = {}
-        self._refreshing = threading.Lock()
+        self._refreshing: set[RunKey] = set()
+        self._turn = threading.Condition()
 
     @property
     def projects(self) -> list[str]:
@@ -120,13 +122,25 @@ class Runner:
     ) -> Tally:
         """`in_hand` are inserts that have returned, whose events need not be read back."""
         tally = Tally()
-        with self._refreshing:
-            for name, run_ids in self._batches(keys, whole=bool(in_hand)):
+        for name, run_ids in self._batches(keys, whole=bool(in_hand)):
+            with self._alone_with({RunKey(name, run_id) for run_id in run_ids}):
                 active = self.active(name)
                 runs = self._open(name, run_ids, active, in_hand)
                 self._evaluate(runs, active, retry_errors, tally)
                 self._publish(name, runs, active, tally)
         return tally
+
+    @contextmanager
+    def _alone_with(self, keys: set[RunKey]) -> Iterator[None]:
+        with self._turn:
+            self._turn.wait_for(lambda: self._refreshing.isdisjoint(keys))
+            self._refreshing |= keys
+        try:
+            yield
+        finally:
+            with self._turn:
+                self._refreshing -= keys
+                self._turn.notify_all()
 
     def sheets(self, keys: Iterable[RunKey]) -> Iterator[Sheet]:
         """The runs' sheets as the ledger has them now, with `owed` filled in. Writes nothing."""
@@ -178,7 +192,10 @@ class Runner:
         free = []
         for evaluator in self.evaluators(active):
             description, due = evaluator.description, []
-            for sheet in ready[evaluator.level]:
+            candidates = ready[evaluator.level]
+            for needed in evaluator.inputs:  # most evaluators find nothing to score, and this tells soonest
+                candidates = [sheet for sheet in candidates if sheet.inputs[needed] is not None]
+            for sheet in candidates:
                 if sheet.digest(description) is not None:
                     attempts = sheet.attempts(evaluator) if sheet.history else ()
                     if not attempts or (

@@ -29,10 +29,8 @@ CREATE TABLE IF NOT EXISTS score_log (
     digest UInt64 COMMENT 'of the inputs',
     written_us Int64,
     scores Array(Tuple(
-        metric LowCardinality(String), value Nullable(Float64), explanation String,
-        outcome LowCardinality(String), stage LowCardinality(String), layer LowCardinality(String),
-        floor Nullable(Float64), detail String, source LowCardinality(String),
-        evaluator LowCardinality(String), version LowCardinality(String))),
+        metric String, value Nullable(Float64), explanation String, outcome String, stage String, layer String,
+        floor Nullable(Float64), detail String, source String, evaluator String, version String)) CODEC(ZSTD(1)),
     content UInt64 MATERIALIZED cityHash64(scores.metric, arrayMap(v -> ifNull(v, 0), scores.value), scores.outcome, scores.explanation),
     earliness UInt64 MATERIALIZED bitNot(toUInt64(written_us))
 ) ENGINE = ReplacingMergeTree(earliness)
@@ -123,22 +121,30 @@ CREATE TABLE IF NOT EXISTS subjects (
         metric LowCardinality(String), value Nullable(Float64), explanation String,
         outcome LowCardinality(String), stage LowCardinality(String), layer LowCardinality(String),
         floor Nullable(Float64), detail String, source LowCardinality(String),
-        evaluator LowCardinality(String), version LowCardinality(String))),
+        evaluator LowCardinality(String), version LowCardinality(String))) DEFAULT plain_scores,
     verdicts Array(Tuple(
-        metric LowCardinality(String), value Nullable(Float64), explanation String,
-        outcome LowCardinality(String), stage LowCardinality(String), layer LowCardinality(String),
-        floor Nullable(Float64), detail String, source LowCardinality(String),
-        evaluator LowCardinality(String), version LowCardinality(String)))
+        metric String, value Nullable(Float64), explanation String, outcome String, stage String, layer String,
+        floor Nullable(Float64), detail String, source String, evaluator String, version String))
         COMMENT 'recorded verdicts that are not current: human, or superseded. Oldest first',
     steps Array(Tuple(
         step_id String, time DateTime64(6, 'UTC'), stage LowCardinality(String), name LowCardinality(String),
         parent String, status LowCardinality(String), model LowCardinality(String),
         served_model LowCardinality(String), stop_reason LowCardinality(String), error String,
         input_tokens Nullable(UInt64), cache_read_tokens Nullable(UInt64), cache_write_tokens Nullable(UInt64),
-        output_tokens Nullable(UInt64), cost_usd Nullable(Float64), duration_ms Nullable(Float64))) CODEC(ZSTD(1)),
+        output_tokens Nullable(UInt64), cost_usd Nullable(Float64), duration_ms Nullable(Float64)))
+        DEFAULT plain_steps CODEC(ZSTD(1)),
     effects Array(Tuple(
         time DateTime64(6, 'UTC'), stage LowCardinality(String), step_id String, call_id String,
-        tool LowCardinality(String), arguments String, result String, is_error Bool)) CODEC(ZSTD(1))
+        tool LowCardinality(String), arguments String, result String, is_error Bool)) CODEC(ZSTD(1)),
+    -- Inserts fill these. Parsing plain strings and converting them takes half the time of parsing into dictionaries.
+    plain_scores Array(Tuple(
+        metric String, value Nullable(Float64), explanation String, outcome String, stage String, layer String,
+        floor Nullable(Float64), detail String, source String, evaluator String, version String)) EPHEMERAL,
+    plain_steps Array(Tuple(
+        step_id String, time DateTime64(6, 'UTC'), stage String, name String, parent String, status String,
+        model String, served_model String, stop_reason String, error String, input_tokens Nullable(UInt64),
+        cache_read_tokens Nullable(UInt64), cache_write_tokens Nullable(UInt64), output_tokens Nullable(UInt64),
+        cost_usd Nullable(Float64), duration_ms Nullable(Float64))) EPHEMERAL
 ) ENGINE = ReplacingMergeTree(revision)
 ORDER BY (project, run_id, iteration_id)
 SETTINGS index_granularity = 2048, {durable};
