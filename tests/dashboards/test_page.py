@@ -182,6 +182,8 @@ def test_it_refreshes_by_itself_and_says_when_it_cannot(page, filled):
         server.wait_until_scored()
         page.clock.fast_forward(31_000)
         expect(iterations(page)).to_have_text("1")
+        show(page, BOARDS[-1])
+        expect(page.locator("#traffic td")).to_have_text(["complete", "1"])
         page.get_by_label("Open a run").fill("nowhere")
         page.keyboard.press("Enter")
         expect(page.locator("dialog .problem")).to_contain_text("has no run 'nowhere'")

@@ -87,7 +87,8 @@ def test_continuations_agree_with_report(filled, rows):
     ):
         for row, name in zip(rows(panel, step=ONE_BUCKET), names, strict=True):
             assert_same(row, column, metrics[name])
-    assert len(rates := rows("continuation_rates")) == 5
+    rates = rows("continuation_rates")
+    assert len(rates) == 5
     for row in rates:
         assert_same(row, "rate", metrics[row["name"]])
     suites = rows("continuation_suites")
@@ -104,6 +105,7 @@ def test_counts_agree_with_report_and_the_views(filled, rows):
     assert (states["still_open"], states["incomplete"]) == (counts.open, counts.incomplete) == (1, 1)
     rated = "iterations WHERE project = 'default' AND state = 'complete' AND status = 'ok' AND unscored = 0"
     assert headline["failing"] == filled.value(f"SELECT avg(hard_fails > 0) FROM {rated}")
+    assert headline["passed_rate"] == filled.value("SELECT avg(passed) FROM runs WHERE project = 'default'")
     by_number = filled.rows(
         f"SELECT toString(number), count(), avg(hard_fails > 0) FROM {rated} GROUP BY 1 ORDER BY 1"
     )

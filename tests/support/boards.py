@@ -23,7 +23,7 @@ gates:
 
 
 def assistant_events(runs=120, first=NOW - timedelta(hours=20), apart=timedelta(minutes=10)):
-    """Judged runs of three iterations. v2, the later half, fails a suite of `frame_update`, and so its answer.
+    """Judged runs of three iterations. v2, the later half, fails in `frame_update`, and so in its answer.
 
     Nothing starts in the twelve slots after the twentieth.
     """

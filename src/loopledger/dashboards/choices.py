@@ -70,5 +70,7 @@ def overview(store: Store, cohort: Cohort, by: str = VERSION_LABEL) -> Overview:
 
 def _step(span: timedelta, iterations: int) -> timedelta:
     """Few iterations get few buckets, so that a bucket's rate means something."""
+    if span < timedelta(milliseconds=100):  # a file without times was imported at one moment
+        return timedelta(minutes=1)
     least = span / min(max(iterations // _ITERATIONS_PER_BUCKET, 12), 48)
     return next((step for step in _STEPS if step >= least), timedelta(days=ceil(least / timedelta(days=1))))

@@ -13,7 +13,6 @@ from typing import Any
 import msgspec
 
 from loopledger.analysis.cohort import Cohort
-from loopledger.analysis.locate import locate
 from loopledger.dashboards.choices import overview
 from loopledger.dashboards.panels import BOARDS, COLUMNS, PANELS
 from loopledger.dashboards.runs import run_for_page
@@ -45,6 +44,8 @@ def live_page() -> str:
 
 def html_report(store: Store, cohort: Cohort, compare: tuple[Cohort, Cohort] | None = None) -> str:
     """Every panel, and some of the failing runs. Without `compare`, the two newest versions are compared."""
+    from loopledger.analysis.locate import locate  # scipy would slow the start of every server
+
     seen = overview(store, cohort)
     if compare is None and seen.versions:
         old, new = (cohort.narrowed(dict([label.split("=", 1)])) for label in seen.versions)
@@ -68,7 +69,7 @@ def html_report(store: Store, cohort: Cohort, compare: tuple[Cohort, Cohort] | N
     for run_id in list(dict.fromkeys(run_ids))[:RUNS_IN_A_REPORT]:
         with suppress(InputError):  # erased meanwhile
             runs[run_id] = run_for_page(store, cohort.project, run_id)
-    seen.projects, seen.labels = [], []  # a report tells nothing of what lies outside its cohort
+    seen.projects, seen.labels = [], []  # it has no filters, and is passed on
     return _html(
         {
             "cohort": str(cohort),

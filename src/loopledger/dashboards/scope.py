@@ -77,6 +77,11 @@ class _Macro:
         return self.expand(*argument.split("=", 1))
 
 
+def _average(expression: str) -> str:
+    """Null without a value. The sum and the count are shared with other columns, which `avg` is not."""
+    return f"sum({expression}) / nullIf(count({expression}), 0)"
+
+
 # The iterations of a run tend to fail together, so an interval counts each run once. That errs on the wide
 # side, and needs no grouping by run.
 def _rate(name: str, expression: str) -> str:
@@ -84,7 +89,7 @@ def _rate(name: str, expression: str) -> str:
     size = f"least(runs, count({expression}))"
     half = f"1.96 * sqrt({size} * {name} * (1 - {name}) + 0.9604)"
     low, high = (f"round(({size} * {name} + 1.9208 {sign} {half}) / ({size} + 3.8416), 4)" for sign in "-+")
-    return f"avgOrNull({expression}) AS {name},\n    abs({low}) AS {name}_low,\n    {high} AS {name}_high"
+    return f"{_average(expression)} AS {name},\n    abs({low}) AS {name}_low,\n    {high} AS {name}_high"
 
 
 def _mean(name: str, expression: str) -> str:
@@ -93,7 +98,7 @@ def _mean(name: str, expression: str) -> str:
     least, most = f"min({expression})", f"max({expression})"
     known = f"least(runs, count({expression})) >= 10 AND {least} < {most}"
     return (
-        f"round(avgOrNull({expression}), 6) AS {name},\n"
+        f"round({_average(expression)}, 6) AS {name},\n"
         f"    if({known}, round(greatest({name} - {half}, {least}), 4), NULL) AS {name}_low,\n"
         f"    if({known}, round(least({name} + {half}, {most}), 4), NULL) AS {name}_high"
     )

@@ -11,7 +11,6 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from loopledger.analysis.cohort import Cohort
-from loopledger.analysis.locate import locate
 from loopledger.config.values import parse_time
 from loopledger.dashboards.choices import overview
 from loopledger.dashboards.page import live_page
@@ -59,6 +58,8 @@ def _panel(store: Store, cohort: Cohort, asked: Question) -> object:
 
 
 def _location(store: Store, cohort: Cohort, asked: Question) -> object:
+    from loopledger.analysis.locate import locate  # scipy would slow the start of every server
+
     if asked.baseline is None or asked.candidate is None:
         raise InputError("a comparison needs a baseline and a candidate")
     return locate(store, asked.baseline.narrow(cohort), asked.candidate.narrow(cohort))

@@ -63,12 +63,13 @@ groups:
         format: 1
         queryType: table
         rawSql: "SELECT project, usable_high AS value FROM (\n    SELECT project, uniqCombined(14)(cityHash64(run_id))\
-          \ AS runs, avgOrNull(c.value) AS usable,\n    abs(round((least(runs, count(c.value)) * usable + 1.9208\
-          \ - 1.96 * sqrt(least(runs, count(c.value)) * usable * (1 - usable) + 0.9604)) / (least(runs, count(c.value))\
-          \ + 3.8416), 4)) AS usable_low,\n    round((least(runs, count(c.value)) * usable + 1.9208 + 1.96 * sqrt(least(runs,\
-          \ count(c.value)) * usable * (1 - usable) + 0.9604)) / (least(runs, count(c.value)) + 3.8416), 4) AS usable_high\
-          \ FROM composites AS c\n    WHERE ($__timeFilter_ms(time)) AND status NOT IN ('error', 'cancelled') AND\
-          \ name = 'usable_continuation_response_rate' AND c.value IS NOT NULL\n    GROUP BY project)"
+          \ AS runs, sum(c.value) / nullIf(count(c.value), 0) AS usable,\n    abs(round((least(runs, count(c.value))\
+          \ * usable + 1.9208 - 1.96 * sqrt(least(runs, count(c.value)) * usable * (1 - usable) + 0.9604)) / (least(runs,\
+          \ count(c.value)) + 3.8416), 4)) AS usable_low,\n    round((least(runs, count(c.value)) * usable + 1.9208\
+          \ + 1.96 * sqrt(least(runs, count(c.value)) * usable * (1 - usable) + 0.9604)) / (least(runs, count(c.value))\
+          \ + 3.8416), 4) AS usable_high FROM composites AS c\n    WHERE ($__timeFilter_ms(time)) AND status NOT\
+          \ IN ('error', 'cancelled') AND name = 'usable_continuation_response_rate' AND c.value IS NOT NULL\n \
+          \   GROUP BY project)"
       refId: A
       relativeTimeRange:
         from: 3600
@@ -158,13 +159,13 @@ groups:
         pluginVersion: 4.20.0
         format: 1
         queryType: table
-        rawSql: "SELECT project, failed_low AS value FROM (\n    SELECT project, count() AS runs, avgOrNull(outcome\
-          \ = 'error') AS failed,\n    abs(round((least(runs, count(outcome = 'error')) * failed + 1.9208 - 1.96\
-          \ * sqrt(least(runs, count(outcome = 'error')) * failed * (1 - failed) + 0.9604)) / (least(runs, count(outcome\
-          \ = 'error')) + 3.8416), 4)) AS failed_low,\n    round((least(runs, count(outcome = 'error')) * failed\
-          \ + 1.9208 + 1.96 * sqrt(least(runs, count(outcome = 'error')) * failed * (1 - failed) + 0.9604)) / (least(runs,\
-          \ count(outcome = 'error')) + 3.8416), 4) AS failed_high FROM judge_calls\n    WHERE ($__timeFilter_ms(time))\
-          \ GROUP BY project)"
+        rawSql: "SELECT project, failed_low AS value FROM (\n    SELECT project, count() AS runs, sum(outcome =\
+          \ 'error') / nullIf(count(outcome = 'error'), 0) AS failed,\n    abs(round((least(runs, count(outcome\
+          \ = 'error')) * failed + 1.9208 - 1.96 * sqrt(least(runs, count(outcome = 'error')) * failed * (1 - failed)\
+          \ + 0.9604)) / (least(runs, count(outcome = 'error')) + 3.8416), 4)) AS failed_low,\n    round((least(runs,\
+          \ count(outcome = 'error')) * failed + 1.9208 + 1.96 * sqrt(least(runs, count(outcome = 'error')) * failed\
+          \ * (1 - failed) + 0.9604)) / (least(runs, count(outcome = 'error')) + 3.8416), 4) AS failed_high FROM\
+          \ judge_calls\n    WHERE ($__timeFilter_ms(time)) GROUP BY project)"
       refId: A
       relativeTimeRange:
         from: 1800

@@ -50,6 +50,7 @@ output_tokens: {title: Output tokens, unit: count}
 
 # Rates and means
 failing: {title: With a hard fail, unit: percent, estimate: true, tone: bad}
+passed_rate: {title: Runs passed, unit: percent, estimate: true, tone: good}
 passing: {title: Without a hard fail, unit: percent, estimate: true, tone: good}
 hard_fail_rate: {title: Hard fails, unit: percent, estimate: true, tone: bad}
 own_rate: {title: Failed here first, unit: percent, estimate: true, tone: bad}

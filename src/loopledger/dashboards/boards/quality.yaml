@@ -16,17 +16,19 @@ panels:
 
   - name: headline
     title: Iterations
-    description: Hard fails are counted among the iterations that are scored in full. Those that ended in error are in no quality rate.
+    description: Hard fails are counted among the iterations that are scored in full. Those that ended in error are in no quality rate. A run passes by its reward, or else by having no hard fail.
     shape: stats
     wide: true
-    columns: [iterations, failing, errored, abandoned, unscored_rate]
+    columns: [iterations, failing, passed_rate, errored, abandoned, unscored_rate]
     empty: No iterations.
     sql: |
-      SELECT count() AS iterations, {runs} AS runs,
-          {rate:failing=if({ran_to_its_end}, {failed}, NULL)},
-          countIf(state = 'complete' AND NOT ({ran_to_its_end})) AS errored, countIf({abandoned}) AS abandoned,
-          {rate:unscored_rate=if(state = 'complete', unscored > 0, NULL)}
-      FROM {iteration_rows} AND {cohort} HAVING iterations > 0
+      WITH iteration_id != '' AS is_iteration, is_iteration AND state = 'complete' AS is_complete
+      SELECT countIf(is_iteration) AS iterations, {runs} AS runs,
+          {rate:failing=if(is_iteration AND {ran_to_its_end}, {failed}, NULL)},
+          {rate:passed_rate=if(is_iteration, NULL, passed)},
+          countIf(is_complete AND NOT ({ran_to_its_end})) AS errored, countIf(is_iteration AND {abandoned}) AS abandoned,
+          {rate:unscored_rate=if(is_complete, unscored > 0, NULL)}
+      FROM subjects FINAL WHERE state != 'removed' AND {cohort} HAVING runs > 0
 
   - name: stage_heat
     title: Hard fails by stage and time

@@ -15,7 +15,8 @@ panels:
       SELECT * FROM (
           SELECT {stage_name} AS stage, metric, count(value) AS n, {runs} AS runs,
               countIf(outcome IN ('error', 'skipped')) AS unknown, {rate:hard_fail_rate=value < floor}, {mean:score=value},
-              countIf(value IN (0, 1, 2)) = n AND (max(value) = 2 OR max(floor) = 1) AS on_scale,
+              countIf(value = 0) + countIf(value = 1) + countIf(value = 2) = n
+                  AND (max(value) = 2 OR hard_fail_rate IS NOT NULL) AND n > 0 AS on_scale,
               if(on_scale, countIf(value = 0) / n, NULL) AS zeros, if(on_scale, countIf(value = 1) / n, NULL) AS ones,
               if(on_scale, countIf(value = 2) / n, NULL) AS twos
           FROM scores AS s WHERE {rated} AND layer = 'judge' GROUP BY s.stage, metric HAVING n + unknown > 0

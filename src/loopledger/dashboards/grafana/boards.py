@@ -12,7 +12,7 @@ from loopledger.dashboards.grafana.variables import SCOPE, variables_in
 from loopledger.dashboards.panels import BOARDS, COLUMNS, Board, Column, Panel
 
 _CHART_UNITS = {"percent": "percentunit", "seconds": "s", "usd": "currencyUSD"}
-# Grafana's schema admits no unit for a single column, so a table has it in the title: a factor, digits and a sign.
+# A factor, digits, and the unit for the title: Grafana's schema admits no unit for a single column.
 _FIGURES = {"percent": (100, 1, ", %"), "share": (1, 2, ""), "score": (1, 2, ""), "usd": (1, 4, ", USD")}
 _TONES = {"bad": "#d55e00", "middling": "#e69f00", "good": "#0072b2"}
 # One hue that darkens, so that it reads without colour vision.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from grafana_client import GrafanaApi
+from grafana_client.api import GrafanaApi
 from grafana_client.client import GrafanaClientError, GrafanaException
 
 from loopledger.dashboards.grafana.alerts import rule_group
@@ -51,7 +51,7 @@ def _connect(url: str, token: str) -> tuple[GrafanaApi, str]:
     return GrafanaApi.from_url(f"{address}/", login or token or None, _TIMEOUT_SECONDS), address
 
 
-def _install(api: GrafanaApi, address: str, source: dict[str, Any] | None) -> Iterator[str]:
+def _install(api: Any, address: str, source: dict[str, Any] | None) -> Iterator[str]:
     if not _exists(api.client.GET, f"/plugins/{PLUGIN}/settings"):
         raise LoopledgerError(f"{address} is not Grafana, or lacks the plugin {PLUGIN}; install that first")
     has_source = _exists(api.datasource.get_datasource_by_uid, NAME)

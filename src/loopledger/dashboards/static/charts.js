@@ -1,6 +1,6 @@
 // The shapes over time: the heat map and lines.
 
-const HEAT_STEPS = [0.05, 0.15, 0.3, 0.5];
+const HEAT_STEPS = [5, 15, 30, 50]; // in percent
 const FEW = 5; // a cell with fewer iterations is drawn small
 const DASHES = [[], [], [7, 4], [2, 3], [], [7, 4], [2, 3]]; // lines differ by more than their colour
 
@@ -11,10 +11,16 @@ function seriesOf(rows) {
 
 const bucketOf = (row) => Date.parse(row.bucket);
 
-// The first and last bucket: the same for every chart, unless its own rows reach further.
+// The first and last bucket of every chart. A silence up to now shows as a gap, unless that would dwarf the data.
+function bucketsOf(view) {
+  if (!view.first) return [];
+  const [first, last, now] = [Date.parse(view.first), Date.parse(view.last), Date.now()];
+  const isLive = !REPORT && !view.until && last < now && now - last < last - first;
+  return [first, isLive ? now : last].map((end) => Math.floor(end / view.step_ms) * view.step_ms);
+}
+
 function spanOf(rows, view) {
-  const ends = [view.first, view.last].filter(Boolean).map((end) => Math.floor(Date.parse(end) / view.step_ms) * view.step_ms);
-  const all = [...ends, bucketOf(rows[0]), bucketOf(rows.at(-1))];
+  const all = [...bucketsOf(view), bucketOf(rows[0]), bucketOf(rows.at(-1))];
   return [Math.min(...all), Math.max(...all)];
 }
 
@@ -50,7 +56,7 @@ function drawHeatmap(panel, rows, view) {
     return el("span.tick", null, shown && el("span", null, clock(bucket, step), el("br"), newDay && iso(bucket).slice(0, 10)));
   });
   const swatch = (kind, text) => el("span", null, el(`i.cell.${kind}`), text);
-  const legend = [0, ...HEAT_STEPS].map((from, level) => swatch(`heat-${level}`, level ? `${Math.round(100 * from)}% or more` : `under ${100 * HEAT_STEPS[0]}%`));
+  const legend = [0, ...HEAT_STEPS].map((from, level) => swatch(`heat-${level}`, level ? `${from}% or more` : `under ${HEAT_STEPS[0]}%`));
   return [
     el("div.scroll", null, el("div.heat", { style: { "--buckets": buckets.length } }, lines, el("span"), ticks)),
     el("div.legend", null, legend, swatch("heat-3.few", `fewer than ${FEW} iterations`), swatch("gap", "no data"), el("span.step", null, `A cell is ${seconds(step / 1000)}. Click one for its failing iterations.`)),
@@ -59,9 +65,10 @@ function drawHeatmap(panel, rows, view) {
 
 function heatCell(name, row, bucket, step) {
   if (!row) return el("span.cell.gap");
+  const rounded = Math.round(100 * row[name]);
   const when = REPORT ? {} : { from: iso(bucket), to: iso(bucket + step) };
-  const cell = row[name] ? link({ ...NO_DRAWER, stage: row.series, ...when }, el("span", null, Math.ceil(100 * row[name] - 0.5) || "")) : el("span", { role: "img" });
-  cell.classList.add("cell", `heat-${HEAT_STEPS.filter((from) => row[name] >= from).length}`);
+  const cell = row[name] ? link({ ...NO_DRAWER, stage: row.series, ...when }, el("span", null, rounded || "<1")) : el("span", { role: "img" });
+  cell.classList.add("cell", `heat-${HEAT_STEPS.filter((from) => rounded >= from).length}`);
   cell.classList.toggle("few", row.n < FEW);
   cell.ariaLabel = `${row.series}, ${period(bucket, step)}: ${reading(name, row)}`;
   cell.onmouseenter = cell.onfocus = () => {
@@ -76,6 +83,8 @@ function drawLines(panel, rows, view) {
   const [name] = panel.columns;
   const step = view.step_ms;
   const [first, last] = spanOf(rows, view);
+  // Data from one moment, such as a file without times, makes no line.
+  if (first === last) return drawTable({ columns: ["measure", name, "n"] }, rows.map((row) => ({ ...row, measure: row.series })));
   const taken = new Set(rows.map(bucketOf));
   // An empty bucket after each run of full ones breaks the lines there.
   const times = [...new Set([...taken].flatMap((time) => [time, time + step]))].sort((one, other) => one - other);
@@ -98,10 +107,10 @@ function drawLines(panel, rows, view) {
     cursor: { y: false, drag: { x: !REPORT, setScale: false } },
     scales: { x: { range: [first - step / 2, last + step / 2] }, y: { range: (_, low, high) => valueRange(COLUMNS[name].unit, high) } },
     axes: [
-      { ...axis, space: 100, size: 30, grid: { show: false }, values: (_, ticks, index, space, gap) => ticks.map((tick) => clock(tick, tick % DAY ? gap : DAY)) },
+      { ...axis, space: 100, size: 30, grid: { show: false }, values: (_, ticks, index, space, gap) => ticks.map((tick) => (gap < step && tick % step ? "" : clock(tick, tick % DAY ? Math.max(gap, step) : DAY))) },
       { ...axis, size: 58, values: (_, ticks) => ticks.map((tick) => tickText(COLUMNS[name].unit, tick)) },
     ],
-    series: [{}, ...lines.map((line) => ({ stroke: colour(line.tint), width: 1.75, dash: line.dash, points: { show: true, size: 4, fill: colour(line.tint) } }))],
+    series: [{}, ...lines.map((line) => ({ stroke: colour(line.tint), width: 1.75, dash: line.dash, points: { show: true, size: taken.size > 2 ? 4 : 8, fill: colour(line.tint) } }))],
     hooks: {
       setCursor: [
         ({ cursor, over }) => {

@@ -87,7 +87,7 @@ function loadPanel(panel, question, view, signal) {
     section.hidden = !rows.length && (panel.optional || !view.first);
     return rows.length ? SHAPES[panel.shape](panel, rows, view) : note(panel.empty);
   };
-  return load(section, ask("panel", { ...question, panel: panel.name }, signal), draw, signal, [view.step_ms, view.first, view.last]);
+  return load(section, ask("panel", { ...question, panel: panel.name }, signal), draw, signal, [view.step_ms, bucketsOf(view)]);
 }
 
 function loadLocation(question, view, signal) {
@@ -148,7 +148,7 @@ async function refresh() {
     const loaded = await Promise.all([loadLocation(question, view, signal), ...panels.map((panel) => loadPanel(panel, question, view, signal))]);
     if (signal.aborted) return;
     const leftOut = panels.filter((panel) => view.first && byId(panel.name).hidden);
-    fill(byId("left-out"), leftOut.map((panel) => el("span", null, el("b", null, `${panel.title}: `), `${panel.empty} `)));
+    fill(byId("left-out"), leftOut.length > 0 && "Left out for lack of data. ", leftOut.map((panel) => el("span", null, el("b", null, `${panel.title}: `), `${panel.empty} `)));
     if (loaded.every(Boolean)) shown.updated = Date.now();
     else problem = "Some panels could not be loaded.";
     document.body.classList.remove("stale");

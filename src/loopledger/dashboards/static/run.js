@@ -62,7 +62,7 @@ function scoreRow(score) {
     "tr",
     null,
     el("td.quiet", null, score.stage),
-    el("td.name", null, score.metric, score.source === "human" && [" ", badge("human")]),
+    el("td.name", null, score.metric.split(/(?<=[_.])/).map((part) => [part, el("wbr")]), score.source === "human" && [" ", badge("human")]),
     el("td.text", null, value, score.hard_fail && [" ", badge("hard fail", "bad")]),
     el("td.prose", null, score.explanation),
   );

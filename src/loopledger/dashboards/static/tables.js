@@ -38,8 +38,8 @@ function drawTable(panel, rows) {
       ? el("th", null, DISTRIBUTION.map((each) => el(`span.key.${COLUMNS[each].tone}`, null, COLUMNS[each].title)))
       : el(`th.${isFigure(COLUMNS[name]) && !hasBar(name) && !COLUMNS[name].estimate ? "figure" : ""}`, null, COLUMNS[name].title),
   );
-  // Bars share one scale, which ends just past the longest.
-  const top = Math.max(0.1, ...rows.flatMap((row) => names.filter(hasBar).map((name) => row[`${name}_high`] ?? row[name] ?? 0)));
+  // Bars share one scale, which ends at the longest, but never makes a small rate look large.
+  const top = Math.max(0.4, ...rows.flatMap((row) => names.filter(hasBar).map((name) => row[`${name}_high`] ?? row[name] ?? 0)));
   const grouped = names[0] === "stage" && new Set(rows.map((row) => row.stage)).size < rows.length;
   const lines = rows.map((row, index) => {
     const repeats = grouped && rows[index - 1]?.stage === row.stage;
