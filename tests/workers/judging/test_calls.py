@@ -129,25 +129,30 @@ def test_concurrency_comes_down_to_what_the_api_serves(ledger, api):
     assert 0 < api.throttled < 70  # at a steady 32, each round of 4 would bring 28 more
 
 
-@pytest.mark.parametrize(
-    ("failure", "message"),
-    [
-        (Failure(401, "authentication_error", f"bad key {KEY}"), "refused the key"),
-        (Failure(429, "rate_limit_error", code="enforced_spend_limit_reached"), "allowance is spent"),
-        (Failure(400, message="You have reached your specified API usage limits."), "allowance is spent"),
-    ],
-)
-def test_a_pause_is_told_once_and_loses_no_work(ledger, api, caplog, monkeypatch, failure, message):
+def test_a_spent_allowance_or_a_long_wait_pauses_the_lane(ledger, api):
+    ledger.configure("judge: true")
+    ledger.load(chats(1))
+    api.script = [
+        Failure(429, "rate_limit_error", code="enforced_spend_limit_reached"),
+        Failure(400, message="You have reached your specified API usage limits."),
+        Failure(429, "rate_limit_error", headers={"retry-after": "3600"}),
+    ]
+    for message in ("allowance is spent", "allowance is spent", "a wait of 3,600 s"):
+        assert message in work_off(ledger.runner).paused
+    assert outcomes(ledger) == {}
+
+
+def test_a_pause_is_told_once_and_loses_no_work(ledger, api, caplog, monkeypatch):
     monkeypatch.setattr(throttle, "PROBE_SECONDS", 0.2)
     ledger.configure("judge: {concurrency: 4}")
     ledger.load(chats(10))
-    api.answer = lambda _: failure
+    api.answer = lambda _: Failure(401, "authentication_error", f"bad key {KEY}")
 
     async def scenario():
         async with running(ledger.runner) as lane:
             lane.wake(sweep.owing(ledger.runner))
             await until(lambda: lane.paused)
-            assert message in lane.paused
+            assert "refused the key" in lane.paused
             assert outcomes(ledger) == {}
             assert len(sweep.owing(ledger.runner)) == 10
             api.answer = lambda _: Verdicts()

@@ -1,6 +1,7 @@
 """The judge in the foreground: what a command would cost, and doing it."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,8 @@ from loopledger.workers.judging.lane import JudgeLane
 from loopledger.workers.judging.pricing import Pricing
 from loopledger.workers.judging.work import Backfill, Request, due_jobs
 from loopledger.workers.runner import Runner
+
+log = logging.getLogger(__name__)
 
 RUNS_AT_ONCE = 200
 DRAIN_SECONDS = 300
@@ -87,6 +90,9 @@ async def judge(
         while lane.backlog and not lane.paused and not running.done():
             await asyncio.wait([running], timeout=0.02)
             on_progress(len(keys) - lane.backlog, judged)
+    except asyncio.CancelledError:
+        log.info("finishing the calls in flight; Ctrl-C again gives them up")
+        raise
     finally:
         if not running.done():
             await lane.drain(DRAIN_SECONDS)

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 RUNS_AT_ONCE = 32  # read or written in one go: free scores wait for no more than this
 MOST_OPEN_RUNS = 1024
-PUBLISH_SECONDS = 0.4
+PUBLISH_SECONDS = 1  # while calls go on: each write holds up free scores a little
 RENEW_SECONDS = LEASE_SECONDS / 4
 
 Outcome = Reply | Later | OverBudget
@@ -116,13 +116,13 @@ class JudgeLane:
         renew_at = retry_at = 0.0
         ahead = 2 * self._asker.settings.concurrency
         while True:
-            await within(self._stirred, 0.5)
+            await within(self._stirred, 0.2)
             self._stirred.clear()
             # Only here: a call that ends after the stored replies were read must still be found.
             self._asking = {key: task for key, task in self._asking.items() if not task.done()}
             if time.monotonic() > retry_at:
                 self._queue, self._put_off = self._put_off | self._queue if self._put_off else self._queue, {}
-                retry_at = time.monotonic() + random.uniform(0.5, 1.5)
+                retry_at = time.monotonic() + random.uniform(0.2, 0.8)
             if time.monotonic() > renew_at and (self._asking or self._claimed):
                 await self._claim(set(self._asking))
                 self._erased = await self._asker.in_thread(self._runner.tombstones.current)
@@ -236,8 +236,9 @@ class JudgeLane:
                 if run.again and run.wanted:
                     self._put_off[key] = None
             self._stirred.set()
-            if self._throttle.active and len(self._finished) < RUNS_AT_ONCE:
-                await within(self._throttle.closed, PUBLISH_SECONDS)
+            next_at = time.monotonic() + PUBLISH_SECONDS
+            while self._throttle.active and len(self._finished) < RUNS_AT_ONCE and time.monotonic() < next_at:
+                await asyncio.sleep(0.02)
 
     def _count(self, evaluations: list[Evaluation]) -> None:
         outcomes = Counter(score.outcome for each in evaluations for score in each.scores)

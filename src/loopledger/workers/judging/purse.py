@@ -48,7 +48,7 @@ class Purse:
                 self.calls += 1
                 return True
         finally:
-            self._waiting -= usd
+            self._waiting = round(self._waiting - usd, 12)
 
     def settle(self, reserved_usd: float, spent_usd: float) -> None:
         self.calls -= 1
