@@ -68,7 +68,9 @@ panels:
           concat(l.passes, ', needs ', required) AS passes, if(l.passes > 0, failure_rate_below, NULL) AS proved_below,
           if(red_gate = '', '', concat(red_gate, ': ', red_explanation)) AS last_red, red_run_id AS run_id,
           if(tokens > 0, round(cost_usd, 8), NULL) AS cost
-      FROM ladder AS l WHERE project = {project} AND is_latest ORDER BY l.level
+      FROM ladder AS l WHERE project = {project} AND is_latest
+          AND (SELECT count() FROM ladder_levels WHERE project = {project} AND notEmpty(gates)) > 0
+      ORDER BY l.level
 
   - name: failing
     title: Failing iterations
