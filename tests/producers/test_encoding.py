@@ -186,13 +186,14 @@ def leak(recorder, text):
 @pytest.mark.parametrize(
     ("text", "redact"),
     [
-        (f"sk-ant-{SECRET}", None),
         (SECRET, lambda value: json.loads(json.dumps(value).replace(SECRET, "***"))),
         (SECRET, lambda value: int(str(value))),
     ],
-    ids=["a known shape", "a redactor", "a redactor that raises"],
+    ids=["a redactor", "a redactor that raises"],
 )
-def test_a_secret_never_reaches_the_spool_and_every_event_does(collector, tmp_path, caplog, text, redact):
+def test_what_a_redactor_removes_never_reaches_the_spool_and_every_event_does(
+    collector, tmp_path, caplog, text, redact
+):
     collector.go_down()
     recorder = loopledger.Recorder(redact=redact)
     leak(recorder, text)
@@ -200,6 +201,13 @@ def test_a_secret_never_reaches_the_spool_and_every_event_does(collector, tmp_pa
     spooled = b"".join(path.read_bytes() for path in tmp_path.glob("spool/*/*"))
     assert len(LineChecker().check(spooled).events) == 8
     assert SECRET not in spooled.decode() + caplog.text
+
+
+def test_a_credential_of_a_known_shape_never_leaves_the_machine(collector, caplog):
+    recorder = loopledger.Recorder()
+    leak(recorder, f"sk-ant-{SECRET}")
+    assert (recorder.close(30), len(collector.events)) == (0, 8)
+    assert SECRET not in str(collector.events) + caplog.text
 
 
 def test_a_failed_redactor_withholds_the_content_and_leaves_the_agents_own_alone():

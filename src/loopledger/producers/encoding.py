@@ -1,4 +1,4 @@
-"""From an event to its line: the user's redactor, JSON, masking, and the size limit."""
+"""From an event to its line: the user's redactor, JSON, and the size limit."""
 
 from collections.abc import Callable
 from itertools import accumulate
@@ -28,7 +28,6 @@ _DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 _json = msgspec.json.Encoder().encode
-_mask = Masker().mask
 
 
 def snapshot(value: Any) -> Any:
@@ -51,7 +50,7 @@ def _too_deep(data: bytes) -> bool:
 
 
 def encode(event: BaseEvent) -> bytes:
-    """The event's line, masked and within the size limit. Its bodies are strings or snapshots."""
+    """The event's line, within the size limit. Its bodies are strings or snapshots."""
     try:
         line = _json(event)
     except UnicodeEncodeError:
@@ -59,7 +58,8 @@ def encode(event: BaseEvent) -> bytes:
             if isinstance(value := getattr(event, field), str):
                 setattr(event, field, values.text(value))
         line = _json(event)
-    line = _mask(line)  # first, since a credential that is cut may no longer be known for one
+    if len(line) > MAX_EVENT_BYTES:
+        line = Masker().mask(line)  # now, since a credential that is cut may no longer be known for one
     return (line if len(line) <= MAX_EVENT_BYTES else _cut(line)) + b"\n"
 
 

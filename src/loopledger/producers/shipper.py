@@ -21,6 +21,7 @@ _POLL_SECONDS = 2.0  # how soon the segments of a process that died are found
 _MAX_BACKOFF_SECONDS = 5.0
 _UNNAMED = suffix_for("default")
 
+_masker = Masker()  # on the way out, which keeps its cost off the agent's thread
 _shippers: dict[tuple[object, ...], "Shipper"] = {}
 # A forked child keeps its parent's connections untouched: closing them would break them for the parent.
 _inherited: list[Transport | None] = []
@@ -183,7 +184,7 @@ class Shipper(Spool):
     def _ship_backlog(self, transport: Transport) -> None:
         def deliver(lines: bytes) -> None:
             try:
-                reasons = transport.send(lines)
+                reasons = transport.send(_masker.mask(lines))
             except TokenRefused:
                 if self._goes_by_token and not self._was_accepted:
                     self._refusal_note(self.suffix).touch(0o600)
@@ -201,7 +202,7 @@ class Shipper(Spool):
                 self.hand_over(name, deliver)
 
     def _fail(self, error: Exception) -> None:
-        self._failure = Masker().mask_text(values.text(error) or type(error).__name__)
+        self._failure = _masker.mask_text(values.text(error) or type(error).__name__)
         warn(
             "cannot send to %s: %s. Events wait in %s.",
             *(self._destination, self._failure.rstrip("."), self.folder),

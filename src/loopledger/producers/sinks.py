@@ -3,6 +3,7 @@
 import os
 
 from loopledger.producers.log import warn
+from loopledger.schemas.masking import Masker
 
 
 class Sink:
@@ -28,6 +29,7 @@ class FileSink(Sink):
         from urllib.parse import unquote
 
         path = unquote(url.removeprefix("file:").removeprefix("//localhost").removeprefix("//"))
+        self._mask = Masker().mask
         self._path = os.path.abspath(os.path.expanduser(path))
 
     def write(self, line: bytes) -> None:
@@ -35,7 +37,7 @@ class FileSink(Sink):
             if not os.path.exists(self._path):
                 os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
             with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(line)
+                file.write(self._mask(line))
         except OSError as error:
             self.dropped += 1
             warn("events are being dropped, since %s cannot be written: %s.", self._path, error.strerror)
