@@ -6,9 +6,15 @@ body = as_protobuf(agent_turn(1, conversation="chat-1"))
 import base64
 import json
 
+import msgspec
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from loopledger.ingest.otlp import json_form
+from loopledger.ingest.otlp.intake import Intake
+from loopledger.ingest.otlp.span import Span
+from loopledger.schemas.masking import Masker
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 JSON = {"Content-Type": "application/json"}
@@ -129,3 +135,15 @@ def as_protobuf(records, resource=RESOURCE):
     request = export(list(map(with_base64_ids, records)), resource)
     message = ExportLogsServiceRequest() if "resourceLogs" in request else ExportTraceServiceRequest()
     return ParseDict(request, message).SerializeToString()
+
+
+def checked(records, resource=RESOURCE, *, patterns=(), fields=(), **options):
+    """The spans as they would be stored."""
+    intake = Intake("default", Masker(patterns, fields), fields, **options)
+    for item in json_form.decode(as_json(records, resource)):
+        intake.add(item)
+    return intake.take()
+
+
+def stored(checked):
+    return [msgspec.json.decode(line, type=Span) for piece in checked.pieces.values() for line in piece.lines]

@@ -38,6 +38,7 @@ class Logged(NamedTuple):
     trace_id: str
     run_id: str
     spans: list[Span]
+    mapped_us: int
 
 
 def store_spans(store: Store, batches: Iterable[CheckedSpans], arrived_us: int) -> None:
@@ -68,12 +69,12 @@ def due(store: Store, settled_us: int, timed_out_us: int, done: Collection[int],
     `done` are the hashes of rows that are mapped, and not cleared yet.
     """
     query = f"""
-        SELECT project, trace_id, sum(bytes) FROM span_inbox WHERE hash NOT IN {_hashes(done)}
-        GROUP BY project, trace_id
+        WITH waiting AS (SELECT * EXCEPT spans FROM span_inbox WHERE hash NOT IN {_hashes(done)})
+        SELECT project, trace_id, sum(bytes) FROM waiting GROUP BY project, trace_id
         HAVING max(arrived_us) <= {timed_out_us} OR max(arrived_us) <= {settled_us} AND (
             max(has_root) OR (project, trace_id) IN (
                 SELECT project, trace_id FROM trace_log WHERE (project, trace_id) IN (
-                    SELECT project, trace_id FROM span_inbox GROUP BY ALL
+                    SELECT project, trace_id FROM waiting GROUP BY ALL
                     HAVING NOT max(has_root) AND max(arrived_us) <= {settled_us})))
         ORDER BY max(arrived_us) LIMIT {limit}"""
     return store.typed(query, Waiting) if store.value("SELECT count() FROM span_inbox") else []
@@ -115,6 +116,11 @@ def clear_waiting(store: Store, hashes: Collection[int]) -> None:
             return
 
 
+def drop_waiting(store: Store, project: str, trace_ids: Collection[str]) -> None:
+    query = f"SELECT groupArray(hash) FROM span_inbox WHERE {_of_traces(project, trace_ids)}"
+    clear_waiting(store, store.value(query))
+
+
 def _drop_part(store: Store, part: str) -> bool:
     """False if a merge or another mapper came first."""
     try:
@@ -129,8 +135,8 @@ def _drop_part(store: Store, part: str) -> bool:
 def read_logged(store: Store, project: str, trace_ids: Collection[str]) -> dict[str, list[Logged]]:
     """By trace, oldest first."""
     query = (
-        "SELECT concat('[', toJSONString(trace_id), ',', toJSONString(run_id), ',', spans, ']') "
-        f"FROM trace_log PREWHERE {_of_traces(project, trace_ids)} ORDER BY mapped_us"
+        "SELECT concat('[', toJSONString(trace_id), ',', toJSONString(run_id), ',', spans, ',', "
+        f"toString(mapped_us), ']') FROM trace_log PREWHERE {_of_traces(project, trace_ids)} ORDER BY mapped_us"
     )
     logged = defaultdict(list)
     for row in store.typed(query, Logged, "TabSeparatedRaw"):
@@ -138,9 +144,9 @@ def read_logged(store: Store, project: str, trace_ids: Collection[str]) -> dict[
     return dict(logged)
 
 
-def log_traces(store: Store, project: str, rows: Sequence[Logged], mapped_us: int) -> None:
+def log_traces(store: Store, project: str, rows: Sequence[Logged]) -> None:
     lines = []
-    for trace_id, run_id, spans in rows:
+    for trace_id, run_id, spans, mapped_us in rows:
         data = _encode(spans)
         digest = xxh3_64_intdigest(run_id.encode() + data)
         lines.append((project, trace_id, run_id, digest, mapped_us, msgspec.Raw(data)))
@@ -199,9 +205,8 @@ def _bar(store: Store, project: str, run_ids: Collection[str], mapped: list[str]
         f"WHERE project = {literal(project)} AND (trace_id IN {ids} OR {names_run})"
     )
     if trace_ids := {*mapped, *waiting}:
-        log_traces(store, project, [Logged(trace_id, ERASED, []) for trace_id in trace_ids], now_us())
-        query = f"SELECT groupArray(hash) FROM span_inbox WHERE {_of_traces(project, trace_ids)}"
-        clear_waiting(store, store.value(query))
+        log_traces(store, project, [Logged(trace_id, ERASED, [], now_us()) for trace_id in trace_ids])
+        drop_waiting(store, project, trace_ids)
 
 
 def _blank(store: Store, project: str, iterations: list[tuple[str, str]]) -> None:

@@ -117,15 +117,13 @@ class Importer:
     def _map_traces(self) -> None:
         mapper, imported = traces.Mapper(self._runner), self._imported
         waiting = (Waiting(self._project, *trace) for trace in self._trace_bytes.items())
-        for project, trace_ids in traces.batches(waiting):
-            settled = mapper.settle(project, trace_ids)
+        for batch in traces.batches(waiting):
+            settled = mapper.settle(batch)
             self._report(traces.ORIGIN, settled.rejections)
             imported.events += settled.events
             imported.erased += settled.erased
             for written in settled.written:
                 self._score(written)
-            self._revisit |= settled.runs - imported.runs  # they were mapped before, but perhaps not scored
-            imported.runs |= settled.runs
         mapper.clear()
 
     def _build(self, drafts: list[Draft]) -> list[Rejection]:

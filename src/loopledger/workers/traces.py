@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 ORIGIN = "OTLP"
 UNMAPPABLE = "it cannot be mapped, which is a fault in loopledger; its spans are kept for a later release"
+MAX_TRACE_BYTES = 2**30  # a trace is mapped in memory
+TOO_LARGE = f"its spans are over the limit of {MAX_TRACE_BYTES >> 30} GiB for one trace"
 BATCH_BYTES = 12 * 2**20
 BATCH_TRACES = 5000
 TRACES_PER_PASS = 50_000
@@ -55,17 +57,18 @@ class Settled:
     erased: int = 0  # those of them that belong to erased runs
 
 
-def batches(traces: Iterable[Waiting]) -> Iterator[tuple[str, list[str]]]:
-    """Trace ids of one project, as many as are good to hold in memory."""
-    ids: dict[str, list[str]] = defaultdict(list)
+def batches(traces: Iterable[Waiting]) -> Iterator[list[Waiting]]:
+    """Traces of one project, as many as are good to hold in memory."""
+    batch: dict[str, list[Waiting]] = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)
-    for project, trace_id, size in traces:
-        ids[project].append(trace_id)
-        sizes[project] += size
-        if sizes[project] >= BATCH_BYTES or len(ids[project]) >= BATCH_TRACES:
+    for trace in traces:
+        project = trace.project
+        batch[project].append(trace)
+        sizes[project] += trace.bytes
+        if sizes[project] >= BATCH_BYTES or len(batch[project]) >= BATCH_TRACES:
             del sizes[project]
-            yield project, ids.pop(project)
-    yield from ids.items()
+            yield batch.pop(project)
+    yield from batch.values()
 
 
 class Mapper:
@@ -91,16 +94,24 @@ class Mapper:
         )
         return [trace for trace in found if trace[:2] not in self._unmappable]
 
-    def settle(self, project: str, trace_ids: Collection[str]) -> Settled:
+    def settle(self, batch: list[Waiting]) -> Settled:
         """Map these traces now."""
+        project = batch[0].project
         settled = Settled(project)
-        changed = self._map(trace_ids, settled)
+        changed = self._map([trace.trace_id for trace in batch if trace.bytes <= MAX_TRACE_BYTES], settled)
         for _ in range(ROUNDS):
             # Another mapper may have seen other spans meanwhile. Whichever ends last mends that here.
             if not (contested := ledger.mapped_repeatedly(self._store, project, changed)):
                 break
             changed = self._map(contested, Settled(project, settled.written, runs=settled.runs))
+        if unchanged := settled.runs.difference(*(written.runs for written in settled.written)):
+            # Whoever mapped them may have stopped before they were scored.
+            settled.written.append(Written(0, {key: [] for key in unchanged}))
+        too_large = [trace.trace_id for trace in batch if trace.bytes > MAX_TRACE_BYTES]
+        settled.rejections += [Rejection(f"trace {trace_id}", TOO_LARGE, "") for trace_id in too_large]
         self._writer.reject(project, ORIGIN, settled.rejections)
+        if too_large:
+            ledger.drop_waiting(self._store, project, too_large)
         return settled
 
     def clear(self) -> None:
@@ -121,7 +132,7 @@ class Mapper:
             waiting[row[1][0].trace_id].append(row)
         logged = ledger.read_logged(self._store, project, trace_ids)
         earlier = ledger.read_events(self._store, project, logged)
-        erased = self._writer.tombstones.current()
+        erased, now = self._writer.tombstones.current(), self._runner.clock()
         rows: list[Logged] = []
         changes: dict[str, list[Line]] = {}
         done: set[int] = set()
@@ -149,11 +160,11 @@ class Mapper:
             elif count:
                 settled.runs.add(RunKey(project, mapped.run_id))
             changes[trace_id] = history.changes(mapped)
-            rows += _news(trace_id, mapped, spans, before)
+            rows += _news(trace_id, mapped, spans, before, now)
             done.update([digest for digest, _ in pieces])
         if exposed:
             erase(self._store, project, exposed)
-        ledger.log_traces(self._store, project, rows, self._runner.clock())
+        ledger.log_traces(self._store, project, rows)
         self._append([line for lines in changes.values() for line in lines], settled)
         self._done |= done
         return [trace_id for trace_id, lines in changes.items() if lines]
@@ -170,23 +181,23 @@ class Mapper:
             settled.written.append(self._writer.append(checked))
 
 
-def _news(trace_id: str, mapped: Mapped, spans: list[Span], before: list[Logged]) -> list[Logged]:
+def _news(trace_id: str, mapped: Mapped, spans: list[Span], before: list[Logged], now: int) -> list[Logged]:
     """The row that the trace log lacks, if any. It keeps nothing of a trace that is ignored."""
     outlines = list(map(outline, spans))
     if not before:
-        return [Logged(trace_id, mapped.run_id, outlines)] if mapped.groups or not spans else []
-    known = {_encode(span) for row in before if row.run_id == mapped.run_id for span in row.spans}
-    if before[-1].run_id != mapped.run_id:
-        return [Logged(trace_id, mapped.run_id, outlines)]
-    fresh = [span for span in outlines if _encode(span) not in known]
-    return [Logged(trace_id, mapped.run_id, fresh)] if fresh else []
+        return [Logged(trace_id, mapped.run_id, outlines, now)] if mapped.groups or not spans else []
+    if before[-1].run_id == mapped.run_id:
+        known = {_encode(span) for row in before if row.run_id == mapped.run_id for span in row.spans}
+        if not (outlines := [span for span in outlines if _encode(span) not in known]):
+            return []
+    return [Logged(trace_id, mapped.run_id, outlines, max(now, before[-1].mapped_us + 1))]
 
 
 async def map_due(mapper: Mapper, on_written: OnWritten, *, hurry: bool = False) -> int:
     """One pass. Returns how many traces were due."""
     traces = await asyncio.to_thread(mapper.due, hurry=hurry)
-    for project, trace_ids in batches(traces):
-        settled = await asyncio.to_thread(mapper.settle, project, trace_ids)
+    for batch in batches(traces):
+        settled = await asyncio.to_thread(mapper.settle, batch)
         for written in settled.written:
             await on_written(written)
     if hurry or mapper.should_clear(is_busy=len(traces) >= BUSY_TRACES):

@@ -12,6 +12,7 @@ Role = Literal[
 ]
 
 JUDGE_MARK = "loopledger-judge"
+OWN_SERVICES = ("loopledger", JUDGE_MARK)
 
 FIELDS: dict[str, tuple[str, ...]] = {
     "role": (

@@ -69,7 +69,7 @@ class SpanReader:
                 sent.span_id,
                 content_id(sent.span_id, sent.start_ns, sent.events),
             )
-        if _is_judges(fields, rest):
+        if sent.resource.get("service.name") in conventions.OWN_SERVICES or _is_judges(fields, rest):
             return Span(span.project, span.trace_id, span.span_id, "", span.time, "", span.parent, "judge")
         return span
 

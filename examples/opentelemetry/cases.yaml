@@ -1,0 +1,4 @@
+- {case_id: refund, expected: {ranked: {articles: {refunds: 1}}}}
+- {case_id: delivery, expected: {ranked: {articles: {shipping: 1}}}}
+- {case_id: password, expected: {ranked: {articles: {passwords: 1}}}}
+- {case_id: invoice, expected: {ranked: {articles: {invoices: 1}}}}
