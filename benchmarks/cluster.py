@@ -17,6 +17,7 @@ from statistics import quantiles
 import loopledger
 from benchmarks.workload import Workload, bare_insert
 from loopledger.ledger.connect import open_server
+from loopledger.ledger.reads import of_runs
 from loopledger.producers.kafka import KafkaAddress, KafkaSender, pack
 from tests.support.clickhouse import ClickHouse
 from tests.support.cluster import Member, until
@@ -47,25 +48,26 @@ def send(address: str, messages: list, over_seconds: float = 0) -> None:
 
 
 def latencies(address: str, store) -> list[float]:
-    """Seconds from the end of an iteration in the SDK until a query shows its score."""
+    """Seconds from the end of an iteration in the SDK until a query shows its score. It asks every 0.1 s."""
+    waiting: dict[str, float] = {}
     found, end = [], time.monotonic() + LATENCY_SECONDS
     with (
         tempfile.TemporaryDirectory() as spool,
         loopledger.Recorder(address, project="probe", spool=spool) as recorder,
     ):
-        while time.monotonic() < end:
-            with (
-                recorder.run(name := f"probe-{time.time_ns()}") as run,
-                run.iteration(expected={"ranked": {"docs": {"a": 1}}}) as iteration,
-                iteration.step("retrieval") as step,
-            ):
-                step.output = {"ranked": {"docs": ["a", "b"]}}
-            began = time.monotonic()
-            query = f"SELECT count() FROM scores WHERE project = 'probe' AND run_id = '{name}'"
-            while not store.value(query):
-                time.sleep(0.03)
-            found.append(time.monotonic() - began)
-    return found[1:]  # the first one connects
+        while waiting or time.monotonic() < end:
+            if time.monotonic() < end:
+                with (
+                    recorder.run(name := f"probe-{time.time_ns()}") as run,
+                    run.iteration(expected={"ranked": {"docs": {"a": 1}}}) as iteration,
+                    iteration.step("retrieval") as step,
+                ):
+                    step.output = {"ranked": {"docs": ["a", "b"]}}
+                waiting[name] = time.monotonic()
+            time.sleep(0.1)
+            query = f"SELECT DISTINCT run_id FROM scores WHERE {of_runs('probe', waiting)}"
+            found += [time.monotonic() - waiting.pop(name) for (name,) in store.rows(query)]
+    return found
 
 
 def show_latencies(label: str, seconds: list[float]) -> None:
@@ -81,6 +83,7 @@ def main() -> None:
         bare, _ = bare_insert(file)
         messages, _ = pack(file.read_bytes())
         runs = len({key for key, _ in messages})
+        subjects = runs + sum(value.count(b'"iteration_started"') for _, value in messages)
 
         broker, clickhouse = stack.enter_context(Broker(folder)), stack.enter_context(ClickHouse(folder))
         address, url = broker.new_address(), clickhouse.new_database()
@@ -99,6 +102,8 @@ def main() -> None:
         began = time.perf_counter()
         processes["writer"].send_signal(signal.SIGCONT)
         scored = "SELECT count() FROM runs WHERE project = 'default' AND state = 'complete'"
+        # That query is too dear to repeat all along, so a cheap one comes first.
+        until(lambda: store.value("SELECT count() FROM subjects") >= subjects)
         until(lambda: store.value(scored) == runs)
         seconds = time.perf_counter() - began
         print(f"bare chDB insert: {events / bare:,.0f} events a second")

@@ -158,12 +158,14 @@ class Broker:
 
         return asyncio.run(run())
 
-    def produce(self, address, messages, topic="events"):
-        """Sends (key, value) pairs with a plain client."""
+    def produce(self, address, messages, topic="events", **options):
+        """Sends (key, value) pairs with a plain client, which gets the options."""
 
         async def run():
             name = KafkaAddress.parse(address).topic(topic)
-            async with AIOKafkaProducer(bootstrap_servers=self.servers, enable_idempotence=True) as producer:
+            async with AIOKafkaProducer(
+                bootstrap_servers=self.servers, enable_idempotence=True, **options
+            ) as producer:
                 await asyncio.gather(*[await producer.send(name, value, key) for key, value in messages])
 
         asyncio.run(run())

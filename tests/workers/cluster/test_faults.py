@@ -1,12 +1,14 @@
 """Real writers and workers, on real Kafka and ClickHouse over HTTP, with each part failing in turn."""
 
 import asyncio
+import resource
 import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
+from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -15,6 +17,10 @@ from aiokafka.admin import NewTopic, RecordsToDelete
 import loopledger
 from loopledger.ledger.connect import open_server
 from loopledger.producers.kafka import KafkaAddress
+from loopledger.schemas.events import RunKey
+from loopledger.workers.cluster import topics, wakeups
+from loopledger.workers.cluster.agents import Agents
+from loopledger.workers.cluster.lag import Timeouts
 from tests.support import events
 from tests.support.clickhouse import ClickHouse
 from tests.support.cluster import SECRET, Member, Stream, record_runs, until, write_project
@@ -349,6 +355,59 @@ def test_offsets_that_expired_unread_are_recorded_and_the_rest_is_read(cluster, 
     assert kept == {f"run-{offset}" for offset in [*range(100), *range(500, 600)]}
     assert writer.metric("loopledger_errors_total", part="lost_range") == 2
     assert "offsets 100 to 499" in writer.log
+
+
+def test_the_agents_outlive_an_unknown_topic_a_crash_of_faust_and_expired_wake_ups(cluster, broker):
+    address, heard = KafkaAddress.parse(cluster.address), []
+    topic = NewTopic(cluster.topic(topics.ITERATIONS), 1, 1)
+
+    def wake(*names):
+        cluster.send([next(wakeups.messages([RunKey("default", name)])) for name in names], topics.ITERATIONS)
+
+    def wait_for_commit(offset):
+        until(lambda: cluster.committed("workers", topics.ITERATIONS) == offset)
+
+    async def main():
+        lanes = {topics.ITERATIONS: lambda wake_up: heard.extend(run.run_id for run in wake_up.runs)}
+        agents = Agents(address, Timeouts(), lanes, lambda: None)
+        running = asyncio.create_task(agents.run())
+        try:
+            await asyncio.to_thread(until, lambda: agents.owned == set())
+            await asyncio.to_thread(broker.admin, lambda admin: admin.create_topics([topic]))
+            await asyncio.to_thread(wake, "before")
+            await asyncio.to_thread(wait_for_commit, 1)
+            agents._app.consumer.stop_flow()
+            await asyncio.to_thread(wake, *["expired"] * 5)
+            expired = {TopicPartition(topic.name, 0): RecordsToDelete(6)}
+            await asyncio.to_thread(broker.admin, lambda admin: admin.delete_records(expired))
+            await agents._app.consumer.crash(RuntimeError("as after a failed commit"))
+            await asyncio.to_thread(wake, "after")
+            await asyncio.to_thread(wait_for_commit, 7)
+        finally:
+            await agents.stop()
+            await running
+
+    asyncio.run(main())
+    assert (heard[0], heard[-1]) == ("before", "after")
+
+
+def test_a_writer_holds_one_batch_however_much_is_waiting(cluster, clickhouse):
+    (writer,) = cluster.start("writer")
+    text = "a few words " * 75_000
+    message = lines_of(events.run("run", input=text))
+
+    def megabytes():
+        pages = Path(f"/proc/{writer.process.pid}/statm").read_text().split()[1]
+        return int(pages) * resource.getpagesize() / 1e6
+
+    before = megabytes()
+    with clickhouse.outage():
+        writer.process.send_signal(signal.SIGSTOP)
+        cluster.broker.produce(cluster.address, [(None, message)] * 1000, compression_type="zstd")
+        writer.process.send_signal(signal.SIGCONT)
+        until(lambda: writer.metric("loopledger_errors_total", part="ledger") >= 4)
+        assert megabytes() - before < 300  # of the 900 that wait
+    assert cluster.committed() == 0
 
 
 def test_a_blocked_evaluator_fails_the_health_check_and_holds_up_no_event(cluster):

@@ -15,7 +15,7 @@ from aiokafka import TopicPartition
 from loopledger.producers.kafka import KafkaAddress
 from loopledger.schemas.events import RunKey
 from loopledger.workers import telemetry
-from loopledger.workers.cluster import wakeups
+from loopledger.workers.cluster import topics, wakeups
 from loopledger.workers.cluster.lag import Timeouts
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ Lane = Callable[[wakeups.WakeUp], None]
 class _App(faust.App):
     """It has no tables and sends nothing, so it needs neither a folder nor a producer."""
 
-    mundane_level = "debug"
+    logger = logging.getLogger("faust")  # else its chatter counts as ours
 
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc,valid-type]
         enable_kafka_producer = False
@@ -91,6 +91,7 @@ class Agents:
             broker_heartbeat_interval=self._timeouts.heartbeat,
             broker_request_timeout=self._timeouts.session + 30,
             broker_commit_interval=1,
+            consumer_metadata_max_age_ms=topics.METADATA_MS,
             stream_wait_empty=False,
             table_standby_replicas=0,  # which picks Kafka's plain round-robin assignor
             topic_allow_declare=False,
@@ -104,8 +105,8 @@ class Agents:
         app.on_partitions_assigned.connect(self._assigned)
         return app
 
-    async def _assigned(self, _: faust.App, partitions: set[Any], **__: Any) -> None:
-        self.owned = {TopicPartition(*partition) for partition in partitions}
+    async def _assigned(self, *_: Any, **__: Any) -> None:
+        self.owned = {TopicPartition(*partition) for partition in self._app.consumer.assignment()}
         self._on_assigned()
 
 

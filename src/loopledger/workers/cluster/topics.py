@@ -24,6 +24,10 @@ PARTITIONS = 12
 REPLICAS = 3
 ANSWER_SECONDS = 10
 
+# A broker that has just started may not know a topic yet. A group that forms then assigns none of its
+# partitions, and consumes nothing until its leader next reads the metadata: by default, in five minutes.
+METADATA_MS = 3000
+
 # A wake-up that expires costs nothing: the sweep finds its work.
 _AN_HOUR = {"retention.ms": "3600000", "segment.ms": "3600000"}
 

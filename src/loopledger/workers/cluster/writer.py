@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing, suppress
 from functools import partial
@@ -28,6 +29,7 @@ BATCH_BYTES = 16 * 2**20
 BATCH_MESSAGES = 50_000
 MESSAGES_PER_READ = 64  # the client counts messages, not bytes, and each may hold a megabyte
 IDLE_MS = 1000
+BATCH_SECONDS = 0.2  # at least, from one to the next: every insert makes a part for ClickHouse to merge
 
 
 class KafkaWriter:
@@ -42,6 +44,7 @@ class KafkaWriter:
         self._group = f"{address.prefix}.writers"
         self._waker = Waker(address)
         self._joined: AIOKafkaConsumer | None = None
+        self._storing = asyncio.Lock()
         self._stopping = False
         self._stopped = asyncio.Event()
         self._lag = GroupLag(address, self._group, topics.INPUT, self._owned, timeouts.stalled)
@@ -58,7 +61,8 @@ class KafkaWriter:
         """Finishes the batch in hand, commits it, and leaves the group."""
         self._stopping = True
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._stopped.wait(), seconds)
+            await asyncio.wait_for(self._storing.acquire(), seconds)
+            await asyncio.wait_for(self._stopped.wait(), seconds / 4)  # a commit waits for a dead broker
 
     def _owned(self) -> set[TopicPartition] | None:
         return self._joined.assignment() if self._joined else None
@@ -88,23 +92,33 @@ class KafkaWriter:
             heartbeat_interval_ms=int(self._timeouts.heartbeat * 1000),
             request_timeout_ms=int((self._timeouts.session + 30) * 1000),
             max_poll_interval_ms=2**31 - 1,  # waiting for ClickHouse is no reason to leave the group
+            metadata_max_age_ms=topics.METADATA_MS,
             fetch_max_bytes=BATCH_BYTES // 2,
         )
         try:
             await consumer.start()
             self._joined = consumer
             while not self._stopping:
-                if messages := await self._read(consumer):
-                    runs = await _in_ledger(self._batches.store, messages)
-                    await self._waker.wake(topics.ITERATIONS, runs)
-                # Positions, not the messages' offsets: a transaction's marker takes an offset too. A
-                # rebalance puts positions back to the last commit, so none is ever ahead of the ledger.
-                with suppress(errors.CommitFailedError):
-                    await consumer.commit()
+                await self._move_batch(consumer)
         finally:
             self._joined = None
             with suppress(TimeoutError, errors.KafkaError):
                 await asyncio.wait_for(consumer.stop(), 2)
+
+    async def _move_batch(self, consumer: AIOKafkaConsumer) -> None:
+        messages = await self._read(consumer)
+        if self._stopping:
+            return
+        pause_until = time.monotonic() + BATCH_SECONDS if messages else 0
+        if messages:
+            async with self._storing:
+                runs = await _in_ledger(self._batches.store, messages)
+                await self._waker.wake(topics.ITERATIONS, runs)
+        # Positions, not the messages' offsets: a transaction's marker takes an offset too. A rebalance
+        # puts positions back to the last commit, so none is ever ahead of the ledger.
+        with suppress(errors.CommitFailedError):
+            await consumer.commit()
+        await asyncio.sleep(pause_until - time.monotonic())
 
     async def _read(self, consumer: AIOKafkaConsumer) -> list[ConsumerRecord]:
         """What has been fetched, up to a batch. It waits only while there is nothing."""
