@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,9 @@ from loopledger.analysis.cohort import Cohort
 from loopledger.analysis.locate import locate
 from loopledger.analysis.report import report
 from loopledger.analysis.show import show_run
-from loopledger.config.project import load_project
+from loopledger.config.file import ProjectFile
+from loopledger.config.project import build_project
+from loopledger.dashboards.scope import panel_queries
 from loopledger.evaluators.packs.diagnostic_loop import SUITES
 from loopledger.ingest.items import Lines, ReadOptions
 from loopledger.ledger.connect import open_folder
@@ -25,6 +28,12 @@ from loopledger.workers.runner import Runner
 
 SEED_RUNS = 700
 DAYS = 30
+PROJECT_FILE = ProjectFile.model_validate(
+    {
+        "stages": ["plan", "retrieval", "tools", "answer"],
+        "gates": {"leaves_deploys_alone": {"stage": "tools", "never_call": "roll_back"}},
+    }
+)
 
 
 def _judged_run(workload: Workload, pick: random.Random) -> list[bytes]:
@@ -45,7 +54,7 @@ def _judged_run(workload: Workload, pick: random.Random) -> list[bytes]:
 def fill(store: Store, iterations: int = 1_000_000) -> None:
     """Scores some judged runs for real, then copies their rows under new ids, over the last 30 days."""
     workload, pick = Workload(), random.Random(2)
-    importer = Importer(Runner(store, load_project(None)), ReadOptions(), print)
+    importer = Importer(Runner(store, build_project(PROJECT_FILE)), ReadOptions(), print)
     lines = [line for _ in range(SEED_RUNS) for line in _judged_run(workload, pick)]
     importer.load("seed", [Lines(b"\n".join(lines), 1)])
     importer.finish()
@@ -90,6 +99,13 @@ def main(folder: str | None = None) -> None:
             ("show", 0.1, lambda: show_run(store, "default", run_id)),
         ):
             print(f"{name}: {best_of(call):.3f} s (target {target})")
+        for name, cohort in (("30 days", Cohort()), ("24 hours", last_day)):
+            queries = panel_queries(cohort, timedelta(hours=6))
+            times = sorted((best_of(partial(store.execute, sql)), panel) for panel, sql in queries.items())
+            slowest = ", ".join(f"{panel} {seconds:.2f}" for seconds, panel in times[:-6:-1])
+            print(
+                f"{len(times)} panels, {name}: median {times[len(times) // 2][0]:.2f} s; {slowest} (target 0.5)"
+            )
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from loopledger.schemas.errors import LedgerUnavailable
 from loopledger.schemas.limits import MAX_REQUEST_BYTES, MAX_REQUEST_LINES
 from loopledger.server import bodies
 from loopledger.server.running import running_server
-from loopledger.workers import telemetry
+from loopledger.workers import runner, scorer, telemetry
 from tests.support.events import effect, iteration, run, step
 from tests.support.ledger import LOOPLEDGER, lines_of
 from tests.support.processes import Serve, eventually, request
@@ -213,3 +213,17 @@ def test_a_port_in_use_is_named(ledger):
 def test_status(ledger, path):
     with in_process(ledger) as (_, send, _):
         assert send("GET", path).status == 200
+
+
+def test_a_long_run_is_folded_less_often_than_it_is_written_to_and_ends_whole(ledger, monkeypatch):
+    monkeypatch.setattr(scorer, "REST_SECONDS_PER_EVENT", 1e-3)
+    folded, fold = [], runner.fold_run
+    monkeypatch.setattr(runner, "fold_run", lambda key, *rest: folded.append(key.run_id) or fold(key, *rest))
+    with in_process(ledger) as (server, _, post):
+        post(one_run("long", runner.LONG_RUN_EVENTS)[:-1])
+        server.wait_until_scored()
+        for number in range(10):
+            post(iteration("long", str(number)) + one_run(f"short-{number}"))
+        server.wait_until_scored()
+    assert folded.count("long") < 6
+    assert ledger.value("SELECT count() FROM scores WHERE metric = 'latency_ms'") == 21

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 RUNS_READ_AT_ONCE = 1000
 DEFINITION_TTL_SECONDS = 2
+LONG_RUN_EVENTS = 1000
 
 _composites = lru_cache(maxsize=16)(Composites)
 
@@ -47,6 +48,7 @@ class Tally:
     scores: int = 0
     errors: int = 0
     owed: set[RunKey] = field(default_factory=set)  # runs with work for the judge's lane
+    long_runs: dict[RunKey, int] = field(default_factory=dict)  # each with its number of events
 
     def add(self, other: "Tally") -> None:
         self.runs += other.runs
@@ -55,6 +57,7 @@ class Tally:
         self.scores += other.scores
         self.errors += other.errors
         self.owed |= other.owed
+        self.long_runs |= other.long_runs
 
 
 class OpenRun(NamedTuple):
@@ -246,4 +249,6 @@ class Runner:
             tally.conflicts += run.conflicts
             if any(sheet.owed for sheet in sheets):
                 tally.owed.add(RunKey(name, run.run_id))
+            if events > LONG_RUN_EVENTS:
+                tally.long_runs[RunKey(name, run.run_id)] = events
         subjects.write_lines(self.store, lines)

@@ -18,6 +18,10 @@ RUNS_WAITING = 1_000_000  # past this, the sweep finds them
 RUNS_AT_ONCE = 2000
 OLD_RUNS_AT_ONCE = 200  # few, because live work waits behind them
 
+# A refresh folds the whole run, so a long one rests in proportion to its length before the next. Its
+# events are then taken many at a time, and it cannot crowd out the other runs.
+REST_SECONDS_PER_EVENT = 100e-6
+
 
 class Scorer:
     """Taking in events never waits for it, so a slow evaluator delays scores and nothing else."""
@@ -30,6 +34,8 @@ class Scorer:
         self._events_in_hand = 0
         self._woken: dict[RunKey, None] = {}
         self._old: dict[RunKey, None] = {}
+        self._resting: set[RunKey] = set()
+        self._put_off: set[RunKey] = set()  # woken while resting
         self._scoring = 0
         self._has_work = asyncio.Event()
         self._idle = asyncio.Event()
@@ -64,11 +70,15 @@ class Scorer:
             in_hand, self._in_hand, self._events_in_hand = self._in_hand, [], 0
             keys = {key for written in in_hand for key in written.runs}
             keys.update(_pop(self._woken, RUNS_AT_ONCE), _pop(self._old, OLD_RUNS_AT_ONCE))
+            self._put_off |= keys & self._resting
+            keys -= self._resting
             self._scoring = len(keys)
             self._report()
             if not keys:
-                self._has_work.clear()
-                self._idle.set()
+                if not (self._woken or self._old):
+                    self._has_work.clear()
+                    if not self._put_off:
+                        self._idle.set()
                 continue
             try:
                 tally = await asyncio.to_thread(_refresh, self._runner, keys, in_hand)
@@ -81,6 +91,17 @@ class Scorer:
                 self.backlog.progressed()
                 telemetry.count(tally)
                 self._on_owed(tally.owed)
+                for key, events in tally.long_runs.items():
+                    self._resting.add(key)
+                    asyncio.get_running_loop().call_later(
+                        events * REST_SECONDS_PER_EVENT, self._end_rest, key
+                    )
+
+    def _end_rest(self, key: RunKey) -> None:
+        self._resting.discard(key)
+        if key in self._put_off:
+            self._put_off.discard(key)
+            self.wake([key])
 
     def _signal(self) -> None:
         self._idle.clear()
@@ -89,7 +110,7 @@ class Scorer:
 
     def _report(self) -> None:
         in_hand = sum([len(written.runs) for written in self._in_hand])
-        self.backlog.waiting(self._scoring + in_hand + len(self._woken) + len(self._old))
+        self.backlog.waiting(self._scoring + in_hand + len(self._woken) + len(self._old) + len(self._put_off))
 
 
 def _pop(queue: dict[RunKey, None], most: int) -> list[RunKey]:
