@@ -136,7 +136,8 @@ def read_logged(store: Store, project: str, trace_ids: Collection[str]) -> dict[
     """By trace, oldest first."""
     query = (
         "SELECT concat('[', toJSONString(trace_id), ',', toJSONString(run_id), ',', spans, ',', "
-        f"toString(mapped_us), ']') FROM trace_log PREWHERE {_of_traces(project, trace_ids)} ORDER BY mapped_us"
+        f"toString(mapped_us), ']') FROM trace_log PREWHERE {_of_traces(project, trace_ids)} "
+        "ORDER BY mapped_us"
     )
     logged = defaultdict(list)
     for row in store.typed(query, Logged, "TabSeparatedRaw"):

@@ -227,6 +227,11 @@ def test_many_empty_values_are_refused(decode, monkeypatch):
         list(decode())
 
 
+def test_a_long_text_of_little_but_brackets_is_not_parsed():
+    brackets = "[" + "{}," * 50_000 + "{}]"
+    assert stored(checked([span(1, attributes={"input.value": brackets})]))[0].input == brackets
+
+
 def assert_maps_to_valid_events(result):
     """An event that the ledger could not read back would spoil its whole run."""
     for trace_id in {each.trace_id for each in stored(result)}:

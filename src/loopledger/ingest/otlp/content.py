@@ -13,12 +13,15 @@ from loopledger.ingest.values import content_id
 USER = ("user", "human")
 ASSISTANT = ("assistant", "ai", "model")
 
+_SMALL_CHARS = 2**16
 _PRINTED_CALL = re.compile(r"tool_name='[^']*' arguments=(\{.{0,65536}\})", re.DOTALL)
 
 
 def parsed(value: Any, starts: tuple[str, ...] = ("{", "[")) -> Any:
     """Attributes cannot nest in most SDKs, so a structure comes as JSON text."""
     if type(value) is str and value.startswith(starts):
+        if len(value) > _SMALL_CHARS and value.count("{") + value.count("[") > len(value) / 5:
+            return value  # little but brackets, which parsed would take thirty times their size
         try:
             return parse_json(value)
         except ValueError:
