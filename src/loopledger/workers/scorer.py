@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 
 from loopledger.ledger.writer import Written
-from loopledger.schemas.errors import LedgerUnavailable
+from loopledger.schemas.errors import LedgerUnavailable, LoopledgerError
 from loopledger.schemas.events import RunKey
 from loopledger.workers import telemetry
 from loopledger.workers.runner import Runner, Tally
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 EVENTS_IN_HAND = 100_000  # past this, events are read back from the ledger
 RUNS_WAITING = 1_000_000  # past this, the sweep finds them
 RUNS_AT_ONCE = 2000
+FAILURES_IN_A_ROW = 8
 OLD_RUNS_AT_ONCE = 200  # few, because live work waits behind them
 
 # A refresh folds the whole run, so a long one rests in proportion to its length before the next. Its
@@ -121,17 +122,24 @@ def _pop(queue: dict[RunKey, None], most: int) -> list[RunKey]:
 
 
 def _refresh(runner: Runner, keys: Collection[RunKey], in_hand: Sequence[Written]) -> Tally:
-    """A run that cannot be scored holds up no other. It stays owed, and each sweep tries it again."""
-    try:
-        return runner.refresh(keys, in_hand)
-    except LedgerUnavailable:
-        raise
-    except Exception:
-        if len(keys) == 1:
-            log.exception("cannot score %r", *keys)
+    """A run that cannot be scored holds up no other. It stays owed, and each sweep tries it again.
+
+    If one run after another fails, the fault is not theirs, and all of them wait.
+    """
+    tally, failures, groups = Tally(), 0, [list(keys)]
+    while groups:
+        group = groups.pop()
+        try:
+            tally.add(runner.refresh(group, in_hand))
+        except LedgerUnavailable:
+            raise
+        except Exception as error:
+            if len(group) > 1:
+                groups += group[::2], group[1::2]
+                continue
+            failures += 1
+            if failures == FAILURES_IN_A_ROW and not tally.runs:
+                raise LedgerUnavailable(f"no run can be scored: {error}") from error
+            log.error("cannot score %r: %s", *group, error, exc_info=not isinstance(error, LoopledgerError))
             telemetry.ERRORS.labels("scoring").inc()
-            return Tally()
-    ordered = list(keys)
-    tally = _refresh(runner, ordered[: len(ordered) // 2], ())
-    tally.add(_refresh(runner, ordered[len(ordered) // 2 :], ()))
     return tally
