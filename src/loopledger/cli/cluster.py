@@ -1,6 +1,5 @@
 """What `writer` and `worker` share: their options, and their life from start to SIGTERM."""
 
-import logging
 import os
 import threading
 from functools import partial
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from loopledger.workers.cluster.worker import Worker
     from loopledger.workers.cluster.writer import KafkaWriter
 
-QUIET_SECONDS = 30
 LINGER_SECONDS = 3
 
 _OPTIONS = (
@@ -83,7 +81,7 @@ def run_member(
     from loopledger.server.running import url_of
     from loopledger.workers.cluster import topics
     from loopledger.workers.cluster.lag import Timeouts
-    from loopledger.workers.cluster.waiting import insist
+    from loopledger.workers.cluster.waiting import insist, quiet_retries
 
     if not session.clickhouse:
         raise UsageError(
@@ -91,8 +89,7 @@ def run_member(
         )
     address = KafkaAddress.parse(kafka)
     address.connection()  # so that a wrong setting is named now, and not once ClickHouse is up
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(_NoRepeats())
+    quiet_retries()
 
     async def main() -> None:
         app, checks = web.Application(), [lambda: "waiting for ClickHouse and Kafka"]
@@ -120,18 +117,3 @@ def _exit_soon(code: int) -> None:
     timer = threading.Timer(LINGER_SECONDS, os._exit, [code])
     timer.daemon = True
     timer.start()
-
-
-class _NoRepeats(logging.Filter):
-    """In an outage, the clients log each of their many tries."""
-
-    def __init__(self) -> None:
-        self._shown: dict[tuple[str, int], float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        place = record.pathname, record.lineno
-        if record.name.startswith(("aiokafka", "urllib3")):
-            if record.created < self._shown.get(place, 0) + QUIET_SECONDS:
-                return False
-            self._shown[place] = record.created
-        return True

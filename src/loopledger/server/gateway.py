@@ -16,7 +16,7 @@ from loopledger.server.running import base_app, url_of
 from loopledger.workers.chores import repeat
 from loopledger.workers.cluster import refusals, topics
 from loopledger.workers.cluster.lag import Contact
-from loopledger.workers.cluster.waiting import insist
+from loopledger.workers.cluster.waiting import insist, quiet_retries
 
 SEND_SECONDS = 8  # an OTLP exporter waits for 10, and should hear the 503
 LOOK_SECONDS = 10
@@ -50,6 +50,7 @@ async def gateway(
     app = base_app(backend, access)
     events.setup(app, backend, intake)
     traces.setup(app, backend)
+    quiet_retries()
     await insist("kafka", look)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(sender.close)

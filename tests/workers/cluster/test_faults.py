@@ -11,16 +11,20 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import NewTopic, RecordsToDelete
+from aiokafka.errors import CorruptRecordException
 
 import loopledger
+from loopledger.config.project import load_project
 from loopledger.ledger.connect import open_server
 from loopledger.producers.kafka import KafkaAddress
 from loopledger.schemas.events import RunKey
+from loopledger.server.listening import in_background
 from loopledger.workers.cluster import topics, wakeups
 from loopledger.workers.cluster.agents import Agents
 from loopledger.workers.cluster.lag import Timeouts
+from loopledger.workers.cluster.writer import KafkaWriter
 from tests.support import events
 from tests.support.clickhouse import ClickHouse
 from tests.support.cluster import SECRET, Member, Stream, record_runs, until, write_project
@@ -110,10 +114,6 @@ class Cluster(ExitStack):
     def send(self, messages, topic="events"):
         self.broker.produce(self.address, messages, topic)
 
-    def stored(self):
-        """Rows of the log, repeats included."""
-        return self.store.value("SELECT count() FROM event_log")
-
     def committed(self, group="writers", topic="events"):
         offsets = self.broker.committed(self.address, group)
         return sum(offset for partition, offset in offsets.items() if partition.topic == self.topic(topic))
@@ -181,14 +181,20 @@ def test_a_worker_killed_with_its_wake_ups_committed_and_their_work_undone(clust
 
 def test_a_broker_restart_in_mid_stream(cluster, broker):
     members = cluster.start("writer", "worker", options=["--stalled-after", 3])
-    cluster.send(MESSAGES[:HALF])
-    until(cluster.stored)
+    port = free_port()
+    gateway = cluster.enter_context(Member(["serve", "--kafka", cluster.address, "--port", port], port))
+    first, second = (b"".join(lines for _, lines in part) for part in (MESSAGES[:HALF], MESSAGES[HALF:]))
+    until(lambda: gateway.post(first).status == 200)
+
     with broker.outage():
+        reply = gateway.post(second)
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
         for member in members:
             until(lambda member=member: b"no contact with the Kafka group" in member.get("/healthz").body)
-    cluster.send(MESSAGES[HALF:])
+    until(lambda: gateway.post(second).status == 200)
+    gateway.kill()
 
-    cluster.assert_nothing_lost()
+    STREAM.assert_counted_and_scored_once(cluster.store)
     for member in members:
         member.wait_until_healthy()
 
@@ -357,6 +363,35 @@ def test_offsets_that_expired_unread_are_recorded_and_the_rest_is_read(cluster, 
     assert "offsets 100 to 499" in writer.log
 
 
+def test_a_read_that_fails_midway_and_an_offset_past_the_end_skip_nothing(cluster, broker, monkeypatch):
+    address, read, failures = KafkaAddress.parse(cluster.address), AIOKafkaConsumer.getmany, []
+    partition = TopicPartition(cluster.topic("events"), 0)
+
+    async def read_and_fail_once(consumer, **options):
+        if (messages := await read(consumer, **options)) and not failures:
+            failures.append(messages)
+            raise CorruptRecordException
+        return messages
+
+    async def main():
+        await topics.create_topics(address, topics.INPUT)
+        group = {"bootstrap_servers": broker.servers, "group_id": f"{address.prefix}.writers"}
+        async with AIOKafkaConsumer(**group, enable_auto_commit=False) as earlier:
+            earlier.assign([partition])
+            await earlier.commit({partition: 10**6})
+        await asyncio.to_thread(cluster.send, MESSAGES)
+        writer = KafkaWriter(cluster.store, load_project(None), "default", address, Timeouts())
+        async with in_background(*writer.jobs()):
+            await asyncio.to_thread(until, lambda: cluster.committed() == len(MESSAGES))
+            await writer.drain(20)
+
+    monkeypatch.setattr(AIOKafkaConsumer, "getmany", read_and_fail_once)
+    asyncio.run(main())
+    assert failures
+    assert cluster.store.value("SELECT count() FROM events") == 22_000
+    assert cluster.store.rows("SELECT * FROM lost_ranges") == []
+
+
 def test_the_agents_outlive_an_unknown_topic_a_crash_of_faust_and_expired_wake_ups(cluster, broker):
     address, heard = KafkaAddress.parse(cluster.address), []
     topic = NewTopic(cluster.topic(topics.ITERATIONS), 1, 1)
@@ -468,21 +503,6 @@ def test_the_sdk_ships_through_a_broker_outage_and_sigterm_does_not_wait_for_it(
         STREAM.assert_counted_and_scored_once(cluster.store)
     in_kafka = b"".join(broker.values(cluster.address))
     assert b"[masked]" in in_kafka and SECRET[:30].encode() not in in_kafka
-
-
-def test_the_gateway_answers_503_until_kafka_is_back(cluster, broker):
-    cluster.start("writer", "worker")
-    port = free_port()
-    gateway = cluster.enter_context(Member(["serve", "--kafka", cluster.address, "--port", port], port))
-    first, second = (b"".join(lines for _, lines in part) for part in (MESSAGES[:HALF], MESSAGES[HALF:]))
-    until(lambda: gateway.post(first).status == 200)
-    with broker.outage():
-        reply = gateway.post(second)
-        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
-    until(lambda: gateway.post(second).status == 200)
-    gateway.kill()
-
-    STREAM.assert_counted_and_scored_once(cluster.store)
 
 
 def test_every_client_speaks_sasl_over_tls_and_a_wrong_password_is_named(

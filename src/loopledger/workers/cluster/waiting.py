@@ -12,7 +12,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-LONGEST_PAUSE_SECONDS = 5
+LONGEST_PAUSE_SECONDS = 2
+QUIET_SECONDS = 30
 
 
 async def insist(
@@ -28,3 +29,22 @@ async def insist(
             telemetry.ERRORS.labels(part).inc()
         await asyncio.sleep(pause)
         pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
+def quiet_retries() -> None:
+    """In an outage the clients log each of their many tries. Show each kind of line now and then."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_NoRepeats())
+
+
+class _NoRepeats(logging.Filter):
+    def __init__(self) -> None:
+        self._shown: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        place = record.pathname, record.lineno
+        if record.name.startswith(("aiokafka", "urllib3")):
+            if record.created < self._shown.get(place, 0) + QUIET_SECONDS:
+                return False
+            self._shown[place] = record.created
+        return True

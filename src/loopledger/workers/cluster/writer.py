@@ -102,8 +102,7 @@ class KafkaWriter:
                 await self._move_batch(consumer)
         finally:
             self._joined = None
-            with suppress(TimeoutError, errors.KafkaError):
-                await asyncio.wait_for(consumer.stop(), 2)
+            await _stop(consumer)
 
     async def _move_batch(self, consumer: AIOKafkaConsumer) -> None:
         messages = await self._read(consumer)
@@ -153,6 +152,13 @@ class KafkaWriter:
             log.error("%s ends before offset %d, which was due; reading it again from its start", name, due)
             telemetry.ERRORS.labels("kafka").inc()
         consumer.seek(partition, oldest)
+
+
+async def _stop(consumer: AIOKafkaConsumer) -> None:
+    """With the broker down, `stop` may hang, or raise a stray CancelledError and leave its connections."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.gather(consumer.stop(), return_exceptions=True), 2)
+    await consumer._client.close()
 
 
 async def _in_ledger(call: Callable[..., T], *arguments: Any) -> T:
