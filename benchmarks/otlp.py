@@ -32,7 +32,7 @@ from loopledger.ledger.erasure import wait_for_old_parts
 SPANS_PER_TRACE = 8
 SPANS_PER_REQUEST = 512  # as the SDKs' batch processor sends them
 SENDERS = 4
-PHOENIX_REQUESTS = 6
+PHOENIX_REQUESTS = 7
 ISOLATED = [
     "unshare",
     "--user",
@@ -143,11 +143,14 @@ def _rate(port: int, bodies: list[bytes], queryable: Callable[[], int]) -> float
     def send(body: bytes) -> None:
         _wait(lambda: _status(port, "POST", "/v1/traces", body) == 200, 0.2)
 
-    began, spans = time.perf_counter(), len(bodies) * SPANS_PER_REQUEST
+    first, *rest = bodies  # the first has a server load what it needs, and is not timed
+    send(first)
+    _wait(lambda: queryable() >= SPANS_PER_REQUEST, 0.25)
+    began = time.perf_counter()
     with ThreadPoolExecutor(SENDERS) as senders:
-        list(senders.map(send, bodies))
-    _wait(lambda: queryable() >= spans, 0.25)
-    return spans / (time.perf_counter() - began)
+        list(senders.map(send, rest))
+    _wait(lambda: queryable() >= len(bodies) * SPANS_PER_REQUEST, 0.25)
+    return len(rest) * SPANS_PER_REQUEST / (time.perf_counter() - began)
 
 
 def _bytes_in(folder: Path) -> int:

@@ -1,15 +1,18 @@
 """POST /v1/traces and /v1/logs, by the OTLP/HTTP specification."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
-from loopledger.ingest.otlp import json_form
-from loopledger.ingest.otlp.intake import MAX_SPAN_BYTES, CheckedSpans, Intake
+from loopledger.ingest.otlp.intake import MAX_SPAN_BYTES, CheckedSpans
+from loopledger.ingest.otlp.requests import Export
+from loopledger.ingest.otlp.sidecar import Sidecar
 from loopledger.ingest.otlp.wire import TooLarge
 from loopledger.ledger.spans import store_spans
 from loopledger.ledger.writer import Writer, Written
@@ -19,16 +22,18 @@ from loopledger.schemas.errors import InputError, LoopledgerError
 from loopledger.schemas.limits import MAX_REQUEST_BYTES
 from loopledger.server.access import Handler
 from loopledger.server.backend import KafkaBackend, LedgerBackend
-from loopledger.server.bodies import busy, too_large
+from loopledger.server.bodies import busy
 from loopledger.server.groups import GroupCommit
 from loopledger.workers import telemetry
 from loopledger.workers.traces import ORIGIN, Mapper, map_due, run_mapper
+
+log = logging.getLogger(__name__)
 
 TRACES, LOGS = "/v1/traces", "/v1/logs"
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 REASONS_NAMED = 5
 REJECTIONS_KEPT = 1000  # of one request
-MAX_STORED_BYTES = 2 * MAX_REQUEST_BYTES  # each span repeats its resource's labels
+SIDECAR_BYTES = 256 * 2**10
 LAST_PASS_SECONDS = 5
 
 # google.rpc.Code, by HTTP status.
@@ -45,22 +50,27 @@ def setup(app: web.Application, backend: LedgerBackend | KafkaBackend) -> None:
         app.cleanup_ctx.append(lambda _: _mapping(backend))
     else:
         keep, max_span_bytes = _in_kafka(backend), MAX_EVENT_BYTES
-    reading = asyncio.Lock()  # decoding takes many times the memory of the body, and holds the GIL anyway
+    check = _checking(app)
 
     async def post(request: web.Request) -> web.Response:
         if request.content_type not in (JSON, PROTOBUF, "application/protobuf"):
             raise web.HTTPUnsupportedMediaType(text=f"Content-Type must be {PROTOBUF} or {JSON}")
-        body = await backend.bodies.read(request)
-        project, masking = backend.checker(request).project, backend.project.file.masking
-        intake = Intake(project, backend.project.masker, masking.fields, max_span_bytes=max_span_bytes)
+        export = Export(
+            await backend.bodies.read(request),
+            request.content_type == JSON,
+            request.path == LOGS,
+            backend.checker(request).project,
+            backend.project.masker,
+            backend.project.file.masking.fields,
+            max_span_bytes,
+        )
         try:
-            async with reading:
-                checked = await asyncio.to_thread(_check, intake, body, request)
+            checked = await check(export)
         except TooLarge as error:
             raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, text=str(error)) from None
         except InputError as error:
-            raise web.HTTPBadRequest(text=backend.project.masker.mask_text(str(error))[:1000]) from None
-        await keep(project, checked)
+            raise web.HTTPBadRequest(text=export.masker.mask_text(str(error))[:1000]) from None
+        await keep(export.project, checked)
         telemetry.REJECTED.inc(len(checked.rejections))
         return _success(request, checked)
 
@@ -69,18 +79,20 @@ def setup(app: web.Application, backend: LedgerBackend | KafkaBackend) -> None:
     app.middlewares.insert(0, _errors_as_status)
 
 
-def _check(intake: Intake, body: bytes, request: web.Request) -> CheckedSpans:
-    if request.content_type == JSON:
-        items = json_form.decode(body)
-    else:
-        from loopledger.ingest.otlp import protobuf  # slow to import
+def _checking(app: web.Application) -> Callable[[Export], Awaitable[CheckedSpans]]:
+    sidecar, in_turn = Sidecar(), ThreadPoolExecutor(1, "sidecar")
 
-        items = protobuf.decode(body, logs=request.path == LOGS)
-    for item in items:
-        intake.add(item)
-        if intake.size > MAX_STORED_BYTES:
-            raise too_large(f"{MAX_STORED_BYTES:,} bytes, with each span's resource counted again")
-    return intake.take()
+    async def check(export: Export) -> CheckedSpans:
+        if len(export.body) < SIDECAR_BYTES:
+            return await asyncio.to_thread(export.check)
+        try:
+            return await asyncio.wrap_future(in_turn.submit(sidecar.check, export))
+        except OSError as error:
+            log.warning("the process that checks large OTLP requests failed: %r", error)
+            raise busy("the request could not be checked now") from None
+
+    app.on_cleanup.append(lambda _: asyncio.wrap_future(in_turn.submit(sidecar.close)))
+    return check
 
 
 def _in_ledger(backend: LedgerBackend) -> Keep:

@@ -166,7 +166,7 @@ class Mapper:
             erase(self._store, project, exposed)
         ledger.log_traces(self._store, project, rows)
         self._append([line for lines in changes.values() for line in lines], settled)
-        self._done |= done
+        self._done.update(done)
         return [trace_id for trace_id, lines in changes.items() if lines]
 
     def _append(self, lines: list[Line], settled: Settled) -> None:
@@ -196,10 +196,18 @@ def _news(trace_id: str, mapped: Mapped, spans: list[Span], before: list[Logged]
 async def map_due(mapper: Mapper, on_written: OnWritten, *, hurry: bool = False) -> int:
     """One pass. Returns how many traces were due."""
     traces = await asyncio.to_thread(mapper.due, hurry=hurry)
-    for batch in batches(traces):
-        settled = await asyncio.to_thread(mapper.settle, batch)
-        for written in settled.written:
-            await on_written(written)
+    todo = batches(traces)
+
+    async def work() -> None:
+        for batch in todo:
+            settled = await asyncio.to_thread(mapper.settle, batch)
+            for written in settled.written:
+                await on_written(written)
+
+    # One batch is mapped while the other waits for ClickHouse.
+    for outcome in await asyncio.gather(work(), work(), return_exceptions=True):
+        if outcome is not None:
+            raise outcome
     if hurry or mapper.should_clear(is_busy=len(traces) >= BUSY_TRACES):
         await asyncio.to_thread(mapper.clear)
     return len(traces)
