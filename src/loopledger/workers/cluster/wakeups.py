@@ -11,6 +11,7 @@ from loopledger.producers.kafka import KafkaAddress, KafkaSender
 from loopledger.producers.transport import NotDelivered
 from loopledger.schemas.events import RunKey
 from loopledger.workers import telemetry
+from loopledger.workers.cluster.topics import ANSWER_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ def messages(runs: Iterable[RunKey], swept: bool = False) -> Iterator[tuple[byte
 class Waker:
     def __init__(self, address: KafkaAddress) -> None:
         self._address = address
-        self._sender = KafkaSender(address)
+        self._sender = KafkaSender(address, ANSWER_SECONDS)
 
     async def wake(self, topic: str, runs: Iterable[RunKey], swept: bool = False) -> None:
         """Returns once Kafka has the wake-ups, or has failed to take them."""
