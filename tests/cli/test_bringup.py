@@ -89,6 +89,13 @@ def test_a_change_of_version_or_gate_starts_the_count_again(ledger):
     assert standing(ledger)[:2] == [("climbing", 3), ("climbing", 1)]
 
 
+def test_only_the_newest_runs_of_each_version_count(ledger):
+    ledger.configure(PROJECT)
+    ledger.load(trials(2, version="v0") + trial("drop") + trials(301) + trials(2, variant="prompt"))
+    query = "SELECT version, runs, passes, reds FROM ladder WHERE level = 2 ORDER BY version"
+    assert ledger.rows(query) == [["v0", 2, 2, 0], ["v1", 300, 300, 0]]
+
+
 def test_a_gate_of_the_whole_run_waits_for_its_end_and_joins_at_the_top(ledger):
     ledger.configure(
         "{stages: [plan, act], gates: {a: {stage: plan, must_call: look}, b: {per: run, must_call: act}}}"

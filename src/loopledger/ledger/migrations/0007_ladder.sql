@@ -195,7 +195,7 @@ FROM (
     WHERE first_us >= toUnixTimestamp64Micro(since) AND arrayAll(stop -> stop = '' OR indexOf(stages, stop) >= level, stops)
 );
 
--- A row per project, version and level.
+-- A row per project, version and level, over the version's newest 300 runs: enough to prove a rate below 1%.
 CREATE VIEW IF NOT EXISTS ladder (
     project LowCardinality(String) COMMENT 'the project',
     version String COMMENT 'the label `version`; each has a count of its own',
@@ -207,7 +207,7 @@ CREATE VIEW IF NOT EXISTS ladder (
     passes UInt64 COMMENT 'green runs since the last red one',
     required UInt32 COMMENT 'the passes that promote it',
     failure_rate_below Nullable(Float64) COMMENT 'what those passes prove, at 95% confidence (exact, one-sided)',
-    runs UInt64 COMMENT 'the runs that reached it since its gates last changed',
+    runs UInt64 COMMENT 'of the newest 300 runs of the version, those that reached it since its gates last changed',
     reds UInt64 COMMENT 'those with a red gate',
     errors UInt64 COMMENT 'those in which the agent or a gate broke; they neither pass nor end a count',
     red_gate String COMMENT 'in the last red run, the red gate of the earliest stage; within it, one that has been green comes first',
@@ -220,6 +220,12 @@ CREATE VIEW IF NOT EXISTS ladder (
     fingerprint String COMMENT 'a hash of its stages and gates'
 ) AS
 WITH
+    newest_runs AS (
+        SELECT project, run_id FROM runs
+        WHERE project IN (SELECT project FROM ladder_levels)
+            AND splitByChar(':', labels['variant'])[1] NOT IN (SELECT variant FROM variant_kinds)
+        ORDER BY time DESC, run_id DESC LIMIT 300 BY project, labels['version']
+    ),
     counted AS (
         SELECT project, version, groupArray(CAST(
             (level, passes, runs, reds, errors, red.2, red.3, red.4, last_red.2, cost_usd, tokens),
@@ -233,6 +239,7 @@ WITH
                 arraySort(gate -> (gate.1, NOT has(once_green, gate.2), gate.2), argMaxIf(r.reds, (r.time, run_id), outcome = 'red'))[1] AS red,
                 if(sum(unpriced) = 0, sum(r.cost_usd), NULL) AS cost_usd, sum(r.tokens) AS tokens, max(r.time) AS newest
             FROM ladder_runs AS r
+            WHERE (project, run_id) IN newest_runs
             GROUP BY project, version, level
         )
         GROUP BY project, version
