@@ -103,9 +103,8 @@ def main(folder: str | None = None) -> None:
             queries = panel_queries(cohort, timedelta(hours=6))
             times = sorted((best_of(partial(store.execute, sql)), panel) for panel, sql in queries.items())
             slowest = ", ".join(f"{panel} {seconds:.2f}" for seconds, panel in times[:-6:-1])
-            print(
-                f"{len(times)} panels, {name}: median {times[len(times) // 2][0]:.2f} s; {slowest} (target 0.5)"
-            )
+            median = times[len(times) // 2][0]
+            print(f"{len(times)} panels, {name}: median {median:.2f} s; {slowest} (target 0.5)")
 
 
 if __name__ == "__main__":

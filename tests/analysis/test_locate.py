@@ -81,7 +81,8 @@ def test_the_command_leads_with_stage_kind_and_suite_and_exits_1(ledger):
     result = ledger.cli("locate", *VERSIONS)
     assert result.code == 1
     assert result.out.startswith(
-        "Quality was lost at frame_update, in continuation iterations: continuation_next_check_progression fell from"
+        "Quality was lost at frame_update, in continuation iterations: "
+        "continuation_next_check_progression fell from"
     )
     answer = ledger.cli("locate", *VERSIONS, "--json").json
     final = answer["stages"][-1]

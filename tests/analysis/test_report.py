@@ -146,3 +146,17 @@ def test_stages_that_no_file_names_take_the_order_of_their_steps(ledger):
     ledger.load([*iteration("r", "i", step("think"), step("act")), *scores])
     assert [stage.stage for stage in report(ledger.store, Cohort()).stages] == ["think", "act"]
     assert ledger.value("SELECT first_failing_stage FROM iterations") == "think"
+
+
+def test_a_metric_that_the_first_rows_lack_has_its_stage(ledger, monkeypatch):
+    monkeypatch.setattr("loopledger.analysis.report.PLACING_ROWS", 1)
+    ledger.load([verdict(name, "i", name, 1, stage=f"{name}_stage") for name in "abc"])
+    metrics = report(ledger.store, Cohort()).metrics
+    assert [metrics[name].stage for name in "abc"] == ["a_stage", "b_stage", "c_stage"]
+
+
+def test_unknown_scores_are_counted_with_an_example(ledger):
+    unknown = [("a", QUERY), ("it's", FINAL), ("z", FINAL)]
+    ledger.load([verdict(name, "i", metric, None, explanation=f"lost {name}") for name, metric in unknown])
+    unscored = [(each.metric, each.scores, each.example) for each in report(ledger.store, Cohort()).unscored]
+    assert unscored == [(FINAL, 2, "lost it's"), (QUERY, 1, "lost a")]

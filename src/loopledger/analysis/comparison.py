@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 
 from loopledger.analysis.cohort import RAN_TO_ITS_END, Cohort
 from loopledger.analysis.contrast import Contrast, contrast
-from loopledger.analysis.subjects import ABANDONED, Subjects
+from loopledger.analysis.subjects import ABANDONED, KIND_NUMBER, KINDS, Subjects
 from loopledger.ledger.store import Store, literal
 from loopledger.ledger.subjects import SubjectRow
 from loopledger.schemas.definitions import Definition
 from loopledger.schemas.errors import UsageError
 from loopledger.schemas.scores import StoredScore
-
-KINDS = ("initial", "continuation", "")
 
 # A larger side is sampled by run. At this size the error of a rate is a third of a point at most.
 MOST_ITERATIONS = 50_000
@@ -102,11 +100,13 @@ class Comparison:
     def _count(self) -> None:
         baseline, candidate = (cohort.where for cohort in self._cohorts)
         rows = Subjects(f"({baseline}) OR ({candidate})").select(
-            f"cityHash64(run_id) AS run, iteration_id != '' AS counted, case_id, ({baseline}) AS old, ({candidate}) AS new"
+            f"""cityHash64(run_id) AS run, iteration_id != '' AS counted, case_id,
+            ({baseline}) AS old, ({candidate}) AS new"""
         )
         query = f"""
-            SELECT sum(both), [uniqExactIfMerge(old_runs), uniqExactIfMerge(new_runs)], [sum(old_its), sum(new_its)],
-                [sum(olds), sum(news)], [sumIf(olds, news > 0), sumIf(news, olds > 0)], countIf(case_id != '')
+            SELECT sum(both), [uniqExactIfMerge(old_runs), uniqExactIfMerge(new_runs)],
+                [sum(old_its), sum(new_its)], [sum(olds), sum(news)],
+                [sumIf(olds, news > 0), sumIf(news, olds > 0)], countIf(case_id != '')
             FROM (
                 SELECT case_id, countIf(old AND new) AS both, countIf(old) AS olds, countIf(new) AS news,
                     countIf(old AND counted) AS old_its, countIf(new AND counted) AS new_its,
@@ -123,10 +123,10 @@ class Comparison:
     def _sample(self, most: int) -> Subjects:
         sizes = [iterations or rows for iterations, rows in zip(self.iterations, self._rows, strict=True)]
         self.one_in = [max(ceil(size / most), 1) for size in sizes]
-        sides = zip(self._cohorts, self.one_in, strict=True)
-        return Subjects(
-            " OR ".join(f"({cohort.where} AND cityHash64(run_id) % {k} = 0)" for cohort, k in sides)
-        )
+        drawn = [f"cityHash64(run_id) % {k} = 0" for k in self.one_in]
+        sides = [f"({cohort.where} AND {draw})" for cohort, draw in zip(self._cohorts, drawn, strict=True)]
+        # The first half is implied. It tests only the table's key, so it drops rows ahead of FINAL.
+        return Subjects(f"({' OR '.join(drawn)}) AND ({' OR '.join(sides)})")
 
     def _version_to_compare(self) -> dict[str, str | None]:
         """For each metric that has several, the one that the sides have most in common; None if none."""
@@ -155,9 +155,11 @@ class Comparison:
     def metric_cells(self, stage: str) -> dict[str, Cells]:
         """The quality scores within a stage."""
         columns = self._scores(stage, "metric", "value", "floor", "layer", "stage")
-        join = "metric_list AS name, value_list AS value, floor_list AS floor, layer_list AS layer, stage_list AS stage"
+        join = """metric_list AS name, value_list AS value, floor_list AS floor, layer_list AS layer,
+            stage_list AS stage"""
         within = f"stage = {literal(stage)} AND {_QUALITY}"
-        names = f"SELECT DISTINCT name FROM {self.subjects.select(columns)} ARRAY JOIN {join} WHERE {within} ORDER BY 1"
+        rows = self.subjects.select(columns)
+        names = f"SELECT name FROM {rows} ARRAY JOIN {join} WHERE {within} GROUP BY name ORDER BY name"
         metrics = [name for (name,) in self._store.rows(names)]
         return self._cells(metrics, columns, RAN_TO_ITS_END, f"{join} WHERE {within}", "value < floor")
 
@@ -171,22 +173,30 @@ class Comparison:
 
         One without an explanation borrows that of the lowest score in its stage that has one.
         """
-        parts = self._scores(stage, "metric", "value", "explanation", "stage", "layer")
         of_kind = f"AND kind = {literal(kind)}" if kind else ""
         rows = self.subjects.select(
-            f"run_id, iteration_id, kind, case_id, time, {parts}",
+            f"run_id, iteration_id, kind, case_id, time, {self._scores(stage, 'metric', 'value')}",
             f"{self.is_candidate} AND {RAN_TO_ITS_END} {of_kind}",
         )
+        lowest = self._store.rows(f"""
+            SELECT run_id, iteration_id, kind, case_id,
+                value_list[indexOf(metric_list, {literal(metric)})] AS value
+            FROM {rows} WHERE isNotNull(value)
+            ORDER BY level < 0, value, level DESC, time DESC, run_id LIMIT 1 BY run_id LIMIT {most}""")
+        parts = self._scores(stage, "metric", "value", "explanation", "stage", "layer")
+        rows = self.subjects.only(row[:2] for row in lowest).select(f"run_id, {parts}")
         query = f"""
-            WITH indexOf(metric_list, {literal(metric)}) AS own, value_list[own] AS value,
-                arrayFilter(i -> stage_list[i] = {literal(stage)} AND explanation_list[i] != '' AND value_list[i] IS NOT NULL,
+            WITH indexOf(metric_list, {literal(metric)}) AS own,
+                arrayFilter(
+                    i -> stage_list[i] = {literal(stage)} AND explanation_list[i] != ''
+                        AND value_list[i] IS NOT NULL,
                     arrayEnumerate(metric_list)) AS explained,
                 arraySort(i -> (i != own, layer_list[i] = 'diagnostic', value_list[i]), explained)[1] AS told
-            SELECT run_id, iteration_id, kind, case_id, value,
+            SELECT run_id,
                 if(told = 0, '', if(told = own, '', metric_list[told] || ': ') || explanation_list[told])
-            FROM {rows} WHERE isNotNull(value)
-            ORDER BY level < 0, value, level DESC, time DESC, run_id LIMIT 1 BY run_id LIMIT {most}"""
-        return self._store.rows(query)
+            FROM {rows}"""
+        explanations = dict(self._store.typed(query, tuple[str, str]))
+        return [[*row, explanations.get(row[0], "")] for row in lowest]
 
     def stopped(self, share: str) -> list[list[Any]]:
         """Like `worst`, for iterations that were abandoned or errored: the stage that each stopped in."""
@@ -211,14 +221,15 @@ class Comparison:
         if not names:
             return {}
         rows = self.subjects.select(
-            f"""toUInt8({self.is_candidate}) AS side, toUInt8(indexOf({literal(list(KINDS))}, kind) - 1) AS sort,
+            f"""toUInt8({self.is_candidate}) AS side, {KIND_NUMBER} AS sort,
             cityHash64(case_id) AS golden, cityHash64(run_id) AS run, {columns}""",
             where,
         )
         sums = ("count()", "count(value)", "sum(value)", "max(value)", f"count({fail})", f"sum({fail})")
         query = f"""
-            SELECT toUInt16(indexOf({literal(names)}, toString(name))) AS item, side, sort, toInt16(level) AS upstream,
-                golden, run, {", ".join(f"toFloat64(ifNull({each}, 0))" for each in sums)}
+            SELECT toUInt16(indexOf({literal(names)}, toString(name))) AS item, side, sort,
+                toInt16(level) AS upstream, golden, run,
+                {", ".join(f"toFloat64(ifNull({each}, 0))" for each in sums)}
             FROM {rows} ARRAY JOIN {join} GROUP BY item, side, sort, upstream, golden, run"""
         cells = np.frombuffer(self._store.execute(query, "RowBinary"), _CELL)
         return {name: Cells(cells[cells["name"] == item], self.by_case) for item, name in enumerate(names, 1)}

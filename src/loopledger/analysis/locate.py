@@ -9,9 +9,10 @@ from math import ceil, hypot
 from typing import Literal, NamedTuple
 
 from loopledger.analysis.cohort import Cohort
-from loopledger.analysis.comparison import KINDS, UNKNOWN_UPSTREAM, Cells, Comparison
+from loopledger.analysis.comparison import UNKNOWN_UPSTREAM, Cells, Comparison
 from loopledger.analysis.contrast import Z_95, Contrast
 from loopledger.analysis.location import Change, Example, Location, Side, StageChange, StageSide, sentence
+from loopledger.analysis.subjects import KINDS
 from loopledger.ledger.definitions import read_activations
 from loopledger.ledger.store import Store
 

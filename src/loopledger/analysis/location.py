@@ -99,7 +99,10 @@ def sentence(location: Location) -> str:
         levels = f"from {level_text(change, change.baseline)} to {level_text(change, change.candidate)}"
         return f"Quality was lost{where}: {what} {levels}, like for like {change_text(change)}, over {runs}."
     if location.verdict == "no_change":
-        return f"No change: every stage is within {margin} of its baseline or better, at 95% confidence, over {runs}."
+        return (
+            f"No change: every stage is within {margin} of its baseline or better, "
+            f"at 95% confidence, over {runs}."
+        )
     return f"Not enough data: {_lack(location, runs, margin)}."
 
 
@@ -113,7 +116,10 @@ def _lack(location: Location, runs: str, margin: str) -> str:
         )
     if (unscored := location.shares["unscored"]).moved:
         levels = f"{level_text(unscored, unscored.baseline)} to {level_text(unscored, unscored.candidate)}"
-        return f"the share of unfinished or unscored iterations rose from {levels}, and the rest may not be typical"
+        return (
+            f"the share of unfinished or unscored iterations rose from {levels}, "
+            "and the rest may not be typical"
+        )
     if location.runs_needed is not None:
         return (
             f"no stage moved clearly over {runs}, but a loss of {margin} is not ruled out; "

@@ -30,7 +30,7 @@ class Reliability(Struct):
 
 
 def reliability(store: Store, cohort: Cohort, most: int = 10) -> Reliability:
-    """Per case C(passes, k) / C(trials, k), which is unbiased; then the mean over cases, for k up to `most`."""
+    """Per case C(passes, k) / C(trials, k), which is unbiased; then the mean over cases, for k to `most`."""
     query = f"""
         SELECT case_id, labels['version'] AS version, count(passed), countIf(passed), countIf(isNull(passed))
         FROM runs WHERE {cohort.where} AND case_id != ''

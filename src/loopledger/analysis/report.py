@@ -17,6 +17,8 @@ from loopledger.schemas.scores import UNKNOWN
 
 Summary = TypeVar("Summary", "MetricSummary", "StageSummary")
 
+PLACING_ROWS = 5_000
+
 
 class Counts(Struct):
     runs: int
@@ -76,7 +78,7 @@ def report(store: Store, cohort: Cohort, *, human: bool = False) -> Report:
     counts = _counts(store, subjects)
     sums = Sums(store, subjects, counts.runs, counts.iterations)
     stages = _stages(sums, subjects.stages(store, definition))
-    metrics = _metrics(sums, definition) | _composites(sums, definition)
+    metrics = _metrics(store, subjects, sums, definition) | _composites(sums, definition)
     unscored = _unscored(store, subjects) if any(metric.unknown for metric in metrics.values()) else []
     return Report(
         str(cohort), counts, _weakest_stage(stages), _weakest_suites(metrics), stages, metrics, unscored
@@ -85,7 +87,8 @@ def report(store: Store, cohort: Cohort, *, human: bool = False) -> Report:
 
 def _counts(store: Store, subjects: Subjects) -> Counts:
     rows = subjects.select(
-        f"cityHash64(run_id) AS run, iteration_id != '' AS counted, state, {ABANDONED} AS silent, status, unscored"
+        f"""cityHash64(run_id) AS run, iteration_id != '' AS counted, {ABANDONED} AS silent,
+        state, status, unscored"""
     )
     query = f"""
         SELECT uniqExact(run), countIf(counted), countIf(counted AND state = 'complete'),
@@ -116,9 +119,11 @@ def _stages(sums: Sums, order: list[str]) -> list[StageSummary]:
     return [_with_kinds(summary, stage, groups[stage]) for stage in order if stage in groups]
 
 
-def _metrics(sums: Sums, definition: Definition) -> dict[str, MetricSummary]:
+def _metrics(
+    store: Store, subjects: Subjects, sums: Sums, definition: Definition
+) -> dict[str, MetricSummary]:
     def summary(name: str, group: Group) -> MetricSummary:
-        stage, layer = group.facts
+        stage, layer = places.get(name, ("", ""))
         scale = _scale(definition, name)
         bounds = group.bounds(scale) if scale or layer != "diagnostic" else None
         mean = sums.estimate(group.values, bounds)
@@ -135,13 +140,26 @@ def _metrics(sums: Sums, definition: Definition) -> dict[str, MetricSummary]:
         )
 
     groups = sums.of(
-        {part: f"scores.{part}" for part in ("value", "floor", "outcome", "stage", "layer")}
-        | {"name": "scores.metric"},
+        {"name": "scores.metric"} | {part: f"scores.{part}" for part in ("value", "floor", "outcome")},
         fail="value < floor",
         unknown=f"outcome IN {literal(UNKNOWN)}",
-        facts="toString(any(stage)), toString(any(layer))",
     )
+    places = _places(store, subjects, set(groups))
     return {name: _with_kinds(summary, name, by_kind) for name, by_kind in groups.items()}
+
+
+def _places(store: Store, subjects: Subjects, metrics: set[str]) -> dict[str, tuple[str, str]]:
+    """The stage and layer of each metric. The first rows that have it tell, and the rest stay unread."""
+    rows = subjects.select(
+        "scores.metric AS names, scores.stage AS stages, scores.layer AS layers",
+        f"{RAN_TO_ITS_END} AND arrayExists(name -> name IN {literal(sorted(metrics))}, names)",
+    )
+    query = f"""
+        SELECT name, any(stage), any(layer) FROM (SELECT * FROM {rows} LIMIT {PLACING_ROWS})
+        ARRAY JOIN names AS name, stages AS stage, layers AS layer GROUP BY name"""
+    found = {name: (stage, layer) for name, stage, layer in store.rows(query)}
+    rarer = metrics - found.keys()
+    return found | _places(store, subjects, rarer) if found and rarer else found
 
 
 def _composites(sums: Sums, definition: Definition) -> dict[str, MetricSummary]:
@@ -199,11 +217,20 @@ def _weakest_suites(metrics: dict[str, MetricSummary]) -> dict[str, str]:
 
 def _unscored(store: Store, subjects: Subjects) -> list[Unscored]:
     rows = subjects.select(
-        "scores.metric AS metrics, scores.outcome AS outcomes, scores.explanation AS reasons",
+        "run_id, iteration_id, scores.metric AS metrics, scores.outcome AS outcomes",
         f"unscored > 0 AND {RAN_TO_ITS_END}",
     )
+    groups = store.rows(f"""
+        SELECT metric, outcome, count(), min((run_id, iteration_id))
+        FROM {rows} ARRAY JOIN metrics AS metric, outcomes AS outcome WHERE outcome IN {literal(UNKNOWN)}
+        GROUP BY metric, outcome ORDER BY outcome, count() DESC, metric""")
+    examples = subjects.only(key for *_, key in groups).select(
+        "scores.metric AS metrics, scores.outcome AS outcomes, scores.explanation AS reasons"
+    )
     query = f"""
-        SELECT metric, outcome, count(), substringUTF8(min(reason), 1, {EXPLANATION_CHARS})
-        FROM {rows} ARRAY JOIN metrics AS metric, outcomes AS outcome, reasons AS reason
-        WHERE outcome IN {literal(UNKNOWN)} GROUP BY metric, outcome ORDER BY outcome, count() DESC, metric"""
-    return [Unscored(*row) for row in store.rows(query)]
+        SELECT metric, outcome, substringUTF8(min(reason), 1, {EXPLANATION_CHARS}) FROM {examples}
+        ARRAY JOIN metrics AS metric, outcomes AS outcome, reasons AS reason GROUP BY metric, outcome"""
+    reasons = {(metric, outcome): reason for metric, outcome, reason in store.rows(query)}
+    return [
+        Unscored(metric, outcome, n, reasons.get((metric, outcome), "")) for metric, outcome, n, _ in groups
+    ]

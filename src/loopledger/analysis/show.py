@@ -83,7 +83,8 @@ def show_run(store: Store, project: str, run_id: str) -> Node:
     run = fold_run(RunKey(project, run_id), distinct(entries[run_id]), active.definition)
     sheets = open_sheets(run, active, read_evaluations(store, project, [run_id]))
     query = f"""
-        SELECT iteration_id, CAST({ABANDONED} AS Bool), passed, first_failing_stage, triage, triage_evidence, owed
+        SELECT iteration_id, CAST({ABANDONED} AS Bool), passed, first_failing_stage,
+            triage, triage_evidence, owed
         FROM subjects FINAL WHERE {of_runs(project, [run_id])}"""
     standing = {row.iteration_id: row for row in store.typed(query, _Standing)}
     root, *children = (

@@ -1,6 +1,6 @@
 """The rows that a statistic is taken over: one per iteration and run, with its scores in arrays."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -14,6 +14,8 @@ from loopledger.schemas.scores import HUMAN, UNKNOWN, StoredScore
 
 ABANDONED = "(state = 'open' AND abandoned_us < toUnixTimestamp64Micro(now64(6)))"
 EXPLANATION_CHARS = 300
+KINDS = ("initial", "continuation", "")
+KIND_NUMBER = f"toUInt8(indexOf({literal(list(KINDS))}, kind) - 1)"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Subjects:
         return (
             f"(SELECT {columns} FROM {self.table} WHERE state != 'removed' AND ({self.where}) AND ({where}))"
         )
+
+    def only(self, keys: Iterable[Sequence[str]]) -> "Subjects":
+        """The rows with these run and iteration ids. Explanations are too bulky to read for all rows."""
+        tests = [f"run_id = {literal(run)} AND iteration_id = {literal(own)}" for run, own in keys]
+        return Subjects(f"({self.where}) AND ({' OR '.join(tests) or 'false'})", self.table)
 
     def restated(
         self, store: Store, definition: Definition, scores_of: Callable[[SubjectRow], Iterable[StoredScore]]
@@ -64,7 +71,8 @@ class Subjects:
 
     def stages(self, store: Store, definition: Definition) -> list[str]:
         """The scored stages in order. Those that no file names take their most usual order."""
-        query = f"SELECT names FROM {self.select('stages.name AS names')} GROUP BY names ORDER BY count() DESC, names"
+        rows = self.select("stages.name AS names")
+        query = f"SELECT names FROM {rows} GROUP BY names ORDER BY count() DESC, names"
         order, seen = list(definition.stages), set[str]()
         for (names,) in store.rows(query):
             order = order_stages(order, names)

@@ -1,4 +1,4 @@
-"""Takes, in ClickHouse, the sums that a clustered estimate needs: per name and kind, over an array column."""
+"""Takes, in ClickHouse, the sums for a clustered estimate: per name and kind, over an array column."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,33 +6,37 @@ from typing import NamedTuple
 
 from loopledger.analysis.cohort import RAN_TO_ITS_END
 from loopledger.analysis.intervals import Bounds, Estimate, Moments, estimate
-from loopledger.analysis.subjects import Subjects
-from loopledger.ledger.store import Store
+from loopledger.analysis.subjects import KIND_NUMBER, KINDS, Subjects
+from loopledger.ledger.store import Store, literal
 
 ALL_KINDS = "all"
 RUN_KIND = "run"
 
-# Past this many runs, they are hashed into 256 buckets: as independent as runs are, and far fewer.
-RUNS_KEPT_APART = 20_000
+# Past this many runs, they are hashed into 64 buckets: as independent as runs are, and far fewer.
+RUNS_KEPT_APART = 2_000
+
+# The cluster, with the kind in its two lowest bits. Grouping by one small number takes half the time.
+_SLOT = f"bitShiftLeft(cityHash64(run_id), 2) + {KIND_NUMBER}"
 
 # Each array has three entries: for the value, the hard fails, and the hard fails that are not inherited.
 _QUERY = """
-SELECT name, scope, sum(unknown), ifNull(min(lowest), 0), ifNull(max(highest), 0), any(facts),
+SELECT name, scope, sum(unknown), ifNull(min(lowest), 0), ifNull(max(highest), 0),
     arrayZip(
         sumForEach(arrayMap(a -> a > 0, n)), sumForEach(n), sumForEach(total), sumForEach(squares),
         sumForEach(arrayMap(a -> a * a, n)), sumForEach(arrayMap((a, b) -> a * b, n, total)),
         sumForEach(arrayMap(b -> b * b, total)))
 FROM (
-    SELECT name, scope, cluster, sum(u) AS unknown, min(l) AS lowest, max(h) AS highest, any(f) AS facts,
+    SELECT name, scope, intDiv(slot, 4) AS cluster, sum(u) AS unknown, min(l) AS lowest, max(h) AS highest,
         sumForEach(c) AS n, sumForEach(t) AS total, sumForEach(q) AS squares
     FROM (
-        SELECT name, kind, cluster, countIf({unknown}) AS u, min(value) AS l, max(value) AS h, [{facts}] AS f,
+        SELECT name, slot, countIf({unknown}) AS u, min(value) AS l, max(value) AS h,
             [count(value), count({fail}), count({own_fail})] AS c,
-            arrayMap(a -> toFloat64(ifNull(a, 0)), [sum(value), sum({fail}) * 1.0, sum({own_fail}) * 1.0]) AS t,
+            arrayMap(a -> toFloat64(ifNull(a, 0)),
+                [sum(value), sum({fail}) * 1.0, sum({own_fail}) * 1.0]) AS t,
             [ifNull(sum(value * value), 0), t[2], t[3]] AS q
         FROM {rows} ARRAY JOIN {arrays}
-        GROUP BY name, kind, cluster
-    ) ARRAY JOIN ['{all_kinds}', if(kind = '', '{run_kind}', kind)] AS scope
+        GROUP BY name, slot
+    ) ARRAY JOIN ['{all_kinds}', {kinds}[slot % 4 + 1]] AS scope
     GROUP BY name, scope, cluster
 )
 GROUP BY name, scope
@@ -43,7 +47,6 @@ class Group(NamedTuple):
     unknown: int
     lowest: float
     highest: float
-    facts: list[str]
     values: Moments
     fails: Moments
     own_fails: Moments
@@ -68,22 +71,18 @@ class Sums:
         fail: str = "NULL",
         own_fail: str = "NULL",
         unknown: str = "isNull(value)",
-        facts: str = "",
     ) -> dict[str, dict[str, Group]]:
         """By name, then by kind. `arrays` names the parts of an entry, `name` and `value` among them."""
-        cluster = "toUInt8(cityHash64(run_id))" if self._bucketed else "cityHash64(run_id)"
+        slot = f"toUInt8({_SLOT})" if self._bucketed else _SLOT
         lists = ", ".join(f"{column} AS {part}_list" for part, column in arrays.items())
         query = _QUERY.format(
-            rows=self._subjects.select(
-                f"{cluster} AS cluster, kind, first_failing_stage, {lists}", RAN_TO_ITS_END
-            ),
+            rows=self._subjects.select(f"{slot} AS slot, first_failing_stage, {lists}", RAN_TO_ITS_END),
             arrays=", ".join(f"{part}_list AS {part}" for part in arrays),
             fail=fail,
             own_fail=own_fail,
             unknown=unknown,
-            facts=facts,
             all_kinds=ALL_KINDS,
-            run_kind=RUN_KIND,
+            kinds=literal([kind or RUN_KIND for kind in KINDS]),
         )
         groups: dict[str, dict[str, Group]] = defaultdict(dict)
         for name, scope, *about, moments in self._store.rows(query):
