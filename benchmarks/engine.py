@@ -82,7 +82,8 @@ def main() -> None:
         )
         our_seconds = min(ours(texts, workload) for _ in range(3))
         print(
-            f"{cases:,} cases: {cases / our_seconds:,.0f} a second, pydantic-evals {cases / their_seconds:,.0f}; "
+            f"{cases:,} cases: {cases / our_seconds:,.0f} a second, "
+            f"pydantic-evals {cases / their_seconds:,.0f}; "
             f"{their_seconds / our_seconds:.1f} times (target 2)"
         )
 

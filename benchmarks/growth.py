@@ -1,4 +1,4 @@
-"""Time per event and peak memory at a usual size and at ten times that. Takes about 15 minutes and 15 GB of disk."""
+"""Time per event and peak memory at a usual size and at ten times that. It needs 10 GB of disk."""
 
 import sys
 import tempfile

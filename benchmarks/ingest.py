@@ -76,7 +76,8 @@ def serve_seconds(data: Path, bodies: list[bytes], events: int) -> float:
 
 def seconds_until_visible(url: str, store: Store, workload: Workload) -> float:
     lines = workload.run(1)
-    query = f"SELECT count() FROM scores WHERE project = 'default' AND run_id = {literal(msgspec.json.decode(lines[0])['run_id'])}"
+    run_id = msgspec.json.decode(lines[0])["run_id"]
+    query = f"SELECT count() FROM scores WHERE project = 'default' AND run_id = {literal(run_id)}"
     began = time.perf_counter()
     urllib.request.urlopen(f"{url}/v1/events", b"\n".join(lines)).close()
     while not store.value(query):
@@ -89,7 +90,8 @@ def p95_ms(url: str, store: Store, workload: Workload, seconds: float) -> str:
     while time.monotonic() < end:
         times.append(1000 * seconds_until_visible(url, store, workload))
         time.sleep(random.random() / 10)
-    return f"p50 {statistics.median(times):.0f} ms, p95 {statistics.quantiles(times, n=20)[-1]:.0f} ms, n={len(times)}"
+    p50, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+    return f"p50 {p50:.0f} ms, p95 {p95:.0f} ms, n={len(times)}"
 
 
 def main() -> None:
@@ -112,11 +114,13 @@ def main() -> None:
             print(f"  bare insert: {inserts:.2f} s, {process:.2f} s with its process")
             print(
                 f"  import: {imported.seconds:.2f} s, {imported.peak_mb:.0f} MB, "
-                f"{1e6 * imported.cpu_seconds / events:.0f} µs of CPU an event; {process / imported.seconds:.2f} of "
+                f"{1e6 * imported.cpu_seconds / events:.0f} µs of CPU an event; "
+                f"{process / imported.seconds:.2f} of "
                 f"the bare process (target 0.4), {inserts / imported.seconds:.2f} of its inserts alone"
             )
             print(
-                f"  serve: {served:.2f} s, {events / served:,.0f} a second; {inserts / served:.2f} of the inserts (target 0.25)"
+                f"  serve: {served:.2f} s, {events / served:,.0f} a second; "
+                f"{inserts / served:.2f} of the inserts (target 0.25)"
             )
 
         with serve(folder / "latency") as (url, _), open_folder(folder / "latency") as store:

@@ -1,4 +1,4 @@
-"""How often `locate` names the planted stage, and the monitor's false alarms and delay, in a seeded simulation."""
+"""The power of `locate`, and the monitor's false alarms and delay, in a seeded simulation."""
 
 import statistics
 import sys

@@ -33,8 +33,8 @@ def main(minutes: str = "10") -> None:
             active, on_disk = store.rows("SELECT countIf(active), count() FROM system.parts")[0]
             folded = store.value("SELECT sum(events) FROM subjects FINAL WHERE iteration_id = ''")
             print(
-                f"minute {minute}: {sent:,} events, {sent - folded:,} not yet scored, {resident_mb(pid):.0f} MB, "
-                f"{active} active parts of {on_disk}",
+                f"minute {minute}: {sent:,} events, {sent - folded:,} not yet scored, "
+                f"{resident_mb(pid):.0f} MB, {active} active parts of {on_disk}",
                 flush=True,
             )
 

@@ -9,9 +9,10 @@ from tests.support.events import iteration
 CONTRACT = {
     "events": "project run_id iteration_id time type seq body",
     "runs": "project run_id time case_id labels state passed",
-    "iterations": "project run_id iteration_id time number kind case_id labels state status first_failing_stage triage",
-    "steps": "project run_id iteration_id time step_id stage name status model input_tokens cache_read_tokens "
-    "cache_write_tokens output_tokens cost_usd duration_ms",
+    "iterations": "project run_id iteration_id time number kind case_id labels state status "
+    "first_failing_stage triage",
+    "steps": "project run_id iteration_id time step_id stage name status model input_tokens "
+    "cache_read_tokens cache_write_tokens output_tokens cost_usd duration_ms",
     "effects": "project run_id iteration_id time stage tool arguments result is_error",
     "rejected": "time reason input",
     **dict.fromkeys(

@@ -97,7 +97,7 @@ def _scored(kind, values):
 
 
 def fill(store, project, seed, cohorts, *, cases=True):
-    """Writes the runner's rows directly, which is far quicker. A cohort is (version, world, runs[, from, to])."""
+    """Writes the runner's rows directly, for speed. A cohort is (version, world, runs[, from, to])."""
     pick = random.Random(seed)
     lines = []
     for version, world, runs, *span in cohorts:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from loopledger.ledger.migrate import MIGRATIONS
+from loopledger.ledger.migrate import COLUMNS, MIGRATIONS
 from loopledger.ledger.store import Store
 from loopledger.schemas.errors import InputError, UsageError
 
@@ -27,10 +27,10 @@ class Manifest(msgspec.Struct):
 def _tables(store: Store) -> dict[str, list[str]]:
     """Derived rows come first and tombstones last, so a backup under load is never ahead of its logs."""
     query = f"""
-        SELECT table, arraySort((_, at) -> at, groupArray(name), groupArray(position)) FROM system.columns
-        WHERE database = currentDatabase() AND default_kind IN ('', 'DEFAULT') AND table NOT IN {_LEFT_OUT}
-            AND table IN (SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree')
-        GROUP BY table ORDER BY table != 'subjects', indexOf(['event_log', 'definition_log', 'erased'], table), table"""
+        SELECT table, arraySort((_, at) -> at, groupArray(name), groupArray(position)) FROM {COLUMNS}
+        WHERE default_kind IN ('', 'DEFAULT') AND table NOT IN {_LEFT_OUT}
+        GROUP BY table
+        ORDER BY table != 'subjects', indexOf(['event_log', 'definition_log', 'erased'], table), table"""
     return dict(store.typed(query, tuple[str, list[str]]))
 
 
@@ -61,7 +61,7 @@ def back_up(store: Store, path: Path) -> dict[str, int]:
 
 
 def restore(store: Store, path: Path) -> dict[str, int]:
-    """Into an empty ledger. Returns the rows per table. A damaged file is refused before anything is written."""
+    """Returns the rows per table. A damaged file is refused before anything is written."""
     if store.value("SELECT (SELECT count() FROM event_log) + (SELECT count() FROM subjects)"):
         raise UsageError("this ledger has runs; restore into a new data folder or database")
     try:

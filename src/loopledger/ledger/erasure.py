@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import msgspec
 
+from loopledger.ledger.migrate import COLUMNS
 from loopledger.ledger.reads import of_runs
 from loopledger.ledger.spans import erase_spans
 from loopledger.ledger.store import Store, literal, now_us
@@ -53,8 +54,9 @@ def expire(store: Store, project: str, age: timedelta, now: int) -> int:
     limit, ours = now - int(age.total_seconds() * 1e6), f"project = {literal(project)}"
     query = f"""
         SELECT run_id FROM subjects FINAL WHERE {ours} AND iteration_id = '' AND arrived_us < {limit}
-            AND run_id NOT IN (SELECT run_id FROM event_log WHERE {ours} AND received_us >= {limit} AND run_id IN (
-                SELECT run_id FROM subjects WHERE {ours} AND iteration_id = '' AND arrived_us < {limit}))
+            AND run_id NOT IN (
+                SELECT run_id FROM event_log WHERE {ours} AND received_us >= {limit} AND run_id IN (
+                    SELECT run_id FROM subjects WHERE {ours} AND iteration_id = '' AND arrived_us < {limit}))
         LIMIT {RUNS_AT_ONCE}"""
     count = 0
     while run_ids := [run_id for (run_id,) in store.rows(query)]:
@@ -65,7 +67,7 @@ def expire(store: Store, project: str, age: timedelta, now: int) -> int:
 
 
 def wait_for_old_parts(store: Store, seconds: float = 60) -> bool:
-    """ClickHouse deletes by writing parts anew. True once the parts that were replaced so far are off the disk."""
+    """ClickHouse deletes by writing parts anew. True once those replaced so far are off the disk."""
     query = "SELECT table, name FROM system.parts WHERE database = currentDatabase() AND NOT active"
     deadline, waiting = time.monotonic() + seconds, set(store.typed(query, tuple[str, str]))
     while waiting and time.monotonic() < deadline:
@@ -82,10 +84,8 @@ def _bury(store: Store, project: str, run_ids: Collection[str]) -> None:
 
 def _delete_runs(store: Store, project: str, run_ids: Sequence[str]) -> None:
     """From every table that has runs. `subjects` comes last: it is how an unfinished deletion is found."""
-    query = """
-        SELECT table FROM system.columns
-        WHERE database = currentDatabase() AND name IN ('project', 'run_id') AND table != 'erased'
-            AND table IN (SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree')
+    query = f"""
+        SELECT table FROM {COLUMNS} WHERE name IN ('project', 'run_id') AND table != 'erased'
         GROUP BY table HAVING count() = 2 ORDER BY table = 'subjects', table"""
     for (table,) in store.rows(query):
         _delete(store, table, of_runs(project, run_ids))

@@ -20,6 +20,12 @@ DURABLE = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync
     cleanup_delay_period_random_add = 0"""
 
 
+# The columns of our tables, views aside.
+COLUMNS = """(
+    SELECT * FROM system.columns WHERE database = currentDatabase() AND table IN (
+        SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'))"""
+
+
 def migrate(store: Store) -> None:
     if not store.value("EXISTS TABLE migrations"):
         store.execute(
@@ -29,8 +35,8 @@ def migrate(store: Store) -> None:
     applied = {number for (number,) in store.rows("SELECT number FROM migrations")}
     if unknown := applied - MIGRATIONS.keys():
         raise LedgerError(
-            f"this ledger was written by a newer release of loopledger (its format is {max(unknown)}, and this "
-            f"release knows up to {max(MIGRATIONS)}). Nothing was changed; upgrade loopledger to open it"
+            f"this ledger was written by a newer release of loopledger (its format is {max(unknown)}, "
+            f"and this release knows up to {max(MIGRATIONS)}). Upgrade loopledger to open it"
         )
     missing = sorted(MIGRATIONS.keys() - applied)
     for number in missing:

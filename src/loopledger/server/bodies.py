@@ -81,7 +81,7 @@ def _check_size(size: int) -> None:
 
 
 def _decompressed(body: bytes, encoding: str) -> bytes:
-    """At most one byte past the limit. aiohttp's own decompression takes a cut gzip stream for a whole one."""
+    """At most one byte past the limit. aiohttp itself would take a cut gzip stream for a whole one."""
     if encoding == "gzip":
         return gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
     stream = zlib.decompressobj()

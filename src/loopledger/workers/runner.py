@@ -187,7 +187,7 @@ class Runner:
     def _due(
         self, runs: list[OpenRun], active: Activations, retry_errors: bool
     ) -> list[tuple[Evaluator, list[Sheet]]]:
-        """The free evaluators, each with the sheets that it has to score. Notes the paid ones on the sheets."""
+        """The free evaluators, each with the sheets that it has to score. Notes the paid ones as owed."""
         ready = {
             "run": [run.sheets[0] for run in runs if run.sheets[0].ready],
             "iteration": [sheet for run in runs for sheet in run.sheets[1:] if sheet.ready],

@@ -21,7 +21,8 @@ def unfolded(runner: Runner, project: str | None = None, *, older_than_seconds: 
     )
     stale = store.rows(f"""
         SELECT project, run_id, first_us FROM (
-            SELECT project, run_id, uniqExact(hash) AS stored, minIf(received_us, received_us >= {settled}) AS first_us
+            SELECT project, run_id, uniqExact(hash) AS stored,
+                minIf(received_us, received_us >= {settled}) AS first_us
             FROM event_log WHERE {touched} GROUP BY project, run_id
         ) AS logged
         LEFT JOIN (
@@ -53,5 +54,7 @@ def outdated(runner: Runner, project: str, limit: int | None = None) -> list[Run
 
 def owing(runner: Runner) -> list[RunKey]:
     """Runs with work for the judge's lane, longest waiting first."""
-    query = "SELECT project, run_id FROM subjects FINAL WHERE notEmpty(owed) GROUP BY ALL ORDER BY min(arrived_us)"
+    query = """
+        SELECT project, run_id FROM subjects FINAL WHERE notEmpty(owed)
+        GROUP BY ALL ORDER BY min(arrived_us)"""
     return runner.store.typed(query, RunKey)
