@@ -43,6 +43,7 @@ services:
     environment:
       <<: *ledger
       ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}  # used only if the project file turns the judge on
+      LOOPLEDGER_WEBHOOK_URL: ${LOOPLEDGER_WEBHOOK_URL:-}
 
   kafka:
     image: apache/kafka:4.4.0
