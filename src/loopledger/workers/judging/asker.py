@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+LOG_EVERY_SECONDS = 0.025  # at most: back-to-back inserts would take a core from the free scores
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 8
 LONGEST_RETRY_AFTER_SECONDS = 300  # a longer one pauses the lane
@@ -83,7 +84,7 @@ class Asker:
         self._ledger_is_down = False
         self._purses: dict[str, Purse] = {}
         self._unlogged: list[Call] = []
-        self._logging = asyncio.Lock()
+        self._logging, self._log_at = asyncio.Lock(), 0.0
 
     async def in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
         """Ledger work, all of which can be repeated."""
@@ -147,13 +148,14 @@ class Asker:
         return False
 
     async def _log(self, call: Call) -> None:
-        """Calls that end while an insert is under way share the next one."""
+        """Calls that end close together share an insert."""
         self.judged.count(call)
         group = self._unlogged
         group.append(call)
         async with self._logging:
             if group is self._unlogged:
-                self._unlogged = []
+                await asyncio.sleep(self._log_at - time.monotonic())
+                self._unlogged, self._log_at = [], time.monotonic() + LOG_EVERY_SECONDS
                 await self.in_thread(log_calls, self._runner, group)
 
     def _account(self) -> str:
