@@ -63,9 +63,7 @@ def build_project(
     for name in file.sources.keys() - MOVABLE_INPUTS.keys():
         raise unknown("key in sources:", name, MOVABLE_INPUTS)
 
-    stages = [stage.name for stage in file.stages]
-    for pack in reversed(packs):
-        stages = order_stages(dict.fromkeys(stages), pack.stages)
+    stages = _stages(file, packs)
     composites = {composite.name: composite for pack in packs for composite in pack.composites}
     composites |= {name: Composite(name, **entry.model_dump()) for name, entry in file.composites.items()}
     definition = Definition(
@@ -80,6 +78,18 @@ def build_project(
         ladder=levels(file.stages, evaluators),
     )
     return Project(file, evaluators, definition, masker)
+
+
+def _stages(file: ProjectFile, packs: list[Pack]) -> list[str]:
+    stages = list(dict.fromkeys(stage.name for stage in file.stages))
+    for pack in reversed(packs):
+        # A pack that shares no stage with the file is not upstream of it.
+        stages = order_stages(stages, pack.stages) if {*stages} & {*pack.stages} else [*stages, *pack.stages]
+    for name, gate in file.gates.items():
+        # A gate of a misspelt stage would see no calls, and `never_call` would be green for ever.
+        if file.stages and gate.stage and gate.stage not in stages:
+            raise unknown(f"stage in gates.{name}:", gate.stage, dict.fromkeys(stages))
+    return stages
 
 
 def _metrics(file: ProjectFile, packs: list[Pack]) -> dict[str, Metric]:
