@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -154,7 +154,9 @@ def _rate(port: int, bodies: list[bytes], queryable: Callable[[], int]) -> float
 
 
 def _bytes_in(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    while True:
+        with suppress(FileNotFoundError):  # ClickHouse is still removing old parts
+            return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def measure_ours(bodies: list[bytes], folder: Path, port: int) -> Measured:
