@@ -5,15 +5,18 @@ import re
 import shlex
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 
+from loopledger.config.monitor import Monitor
 from loopledger.config.project import load_project
+from loopledger.workers.monitor import Watch
 from tests.support.data import ROOT
 from tests.support.docs import blocks
-from tests.support.events import effect, iteration, step, verdict
+from tests.support.events import START, effect, iteration, step, verdict
 from tests.support.processes import Serve, eventually
-from tests.support.simulation import HEALTHY, verdicts
+from tests.support.simulation import HEALTHY, World, verdicts
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
 
@@ -84,7 +87,21 @@ def test_the_events_and_settings_in_the_manual_are_valid(ledger):
 
 def commands(page):
     lines = re.findall(r'^loopledger ((?:"[^"]*"|[^"\n#])*)', "".join(blocks(page, "sh")), re.MULTILINE)
-    return [shlex.split(line) for line in lines if "demo" not in line]
+    return [shlex.split(line) for line in lines if "demo" not in line and "--finding" not in line]
+
+
+def test_from_an_alert_to_the_run_as_the_quick_start_says(ledger):
+    pick, later = random.Random(1), START + timedelta(days=2)
+    ledger.load(verdicts(pick, HEALTHY, "old", 150))
+    assert "no alert in project 'default'" in ledger.cli("locate", "--finding").err
+    ledger.load(verdicts(pick, World("evidence_pack", more_hard_fails=0.6), "new", 150, later))
+    [finding] = Watch(ledger.store, Monitor(windows=["24h"])).look(later + timedelta(hours=13))
+
+    assert "loopledger locate --finding" in text_of("docs/quick-start.md")
+    found = ledger.cli("locate", "--finding", "--json").json
+    assert found["sentence"] == finding.sentence
+    assert "HARD FAIL" in ledger.cli("show", found["worst"][0]["run_id"]).out
+    assert "its latest is in --project default" in ledger.cli("locate", "--finding", "--project", "b").err
 
 
 def test_the_readme_and_the_quick_start_as_a_newcomer_follows_them(ledger, monkeypatch):

@@ -1,15 +1,19 @@
 import csv
 import io
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
 
 import pytest
+from rich.console import Console
 
 import loopledger
 from loopledger.cli.app import app
 from loopledger.cli.exports import json_array, spreadsheet_safe
+from loopledger.cli.tables import fitted
 from tests.support.events import effect, iteration, run, step, verdict
 from tests.support.ledger import LOOPLEDGER, lines_of, run_cli
 
@@ -82,8 +86,8 @@ def test_options_come_from_variables_and_a_flag_wins(ledger, monkeypatch):
 @pytest.mark.parametrize(
     "statement",
     ["DROP VIEW runs", "TRUNCATE TABLE event_log", "INSERT INTO erased VALUES ('a', 'b', 1)",
-     "ALTER TABLE event_log DELETE WHERE 1", "SET readonly = 0; TRUNCATE TABLE event_log", "SELECT 1; TRUNCATE TABLE event_log",
-     "TRUNCATE TABLE event_log SETTINGS readonly = 0"],
+     "ALTER TABLE event_log DELETE WHERE 1", "SET readonly = 0; TRUNCATE TABLE event_log",
+     "SELECT 1; TRUNCATE TABLE event_log", "TRUNCATE TABLE event_log SETTINGS readonly = 0"],
 )  # fmt: skip
 def test_sql_is_read_only(ledger, statement):
     ledger.load(iteration("r", "i"))
@@ -175,3 +179,69 @@ def test_show_draws_the_tree_and_says_why_something_was_not_scored(ledger):
     assert text.index("step retrieval") < text.index("effect search") < text.index("iteration 2")
     ledger.load(iteration("incident-4712", "a"))
     assert "several runs" in ledger.cli("show", "incident").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["report", "--label", "verison=v1"], "No run has the label verison, only version."),
+        (["triage", "--project", "sales"], "--project can be default."),
+        (["reliability", "--since", "2026-04-01"], "runs are from 2026-03-01 12:00 to 2026-03-01 12:00 UTC."),
+        (["locate", "--baseline", "version=v1", "--candidate", "version=V1"], "version can be v1."),
+        (["sql", "SELECT * FROM findings"], "No rows."),
+    ],
+)
+def test_an_empty_answer_says_what_the_ledger_holds(ledger, arguments, hint):
+    ledger.load(run("r", iteration("r", "i"), labels={"version": "v1"}))
+    assert ledger.cli(*arguments).out.rstrip().endswith(hint)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["reprot"], "Did you mean 'report'?"),
+        (["report", "--since", "1h", "--until", "2h"], "--since must be earlier"),
+        (["sql", " ;"], "the query is empty"),
+        (["rebuild"], "rename loopledger.yml"),
+    ],
+)
+def test_a_slip_is_named(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loopledger.yml").write_text("stages: [plan]")
+    result = run_cli(*arguments)
+    assert (result.code, message in result.err) == (2, True)
+
+
+def test_erasing_a_mistyped_id_does_not_pass_for_an_erasure(ledger):
+    ledger.load(iteration("chat-17", "i"))
+    result = ledger.cli("erase", "chat-71")
+    assert (result.code, "has no run chat-71" in result.out, "Erased" in result.out) == (1, True, False)
+
+
+def test_ctrl_c_stops_a_long_query_and_harms_nothing(ledger):
+    ledger.load(iteration("r", "i"))
+    ledger.close()
+    # The first rows fill the pipe; then the engine works on and on, with nothing to hand over.
+    endless = "SELECT number FROM system.numbers WHERE number < 300000 OR sipHash64(number) = 1"
+    with subprocess.Popen(
+        [*LOOPLEDGER, "sql", endless, "--format", "TSV", "--data", ledger.data], stdout=subprocess.PIPE
+    ) as process:
+        try:
+            assert process.stdout.readline() == b"0\n"
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == -signal.SIGINT
+        finally:
+            process.kill()
+    assert ledger.value("SELECT count() FROM events") == 2
+
+
+@pytest.mark.parametrize("width", [80, 100, 200])
+def test_a_narrow_terminal_breaks_no_name_or_figure(width):
+    row = ["observation_resolution", "FIRST", "0.86 → 0.54", "-0.34 (-0.39 to -0.29)", "601 → 540"]
+    row += ["32 → 305", "23 → 40", "+56.6 (+47.6 to +65.7)"]
+    headers = ["stage", "moved", "mean", "change (95%)", "n", "own fails", "inherited", "fails"]
+    console = Console(file=io.StringIO(), width=width)
+    console.print(*fitted(headers, [row], width))
+    text = console.file.getvalue()
+    assert all(piece in text for cell in row for piece in re.split(r" (?=\()", cell))
+    assert text.count("observation_resolution") == (1 if width == 200 else 2)

@@ -1,5 +1,6 @@
 """The command group. A module in commands/ that has a `command` is one."""
 
+import difflib
 import importlib
 import logging
 import pkgutil
@@ -23,6 +24,14 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{_MODULES[cmd_name]}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        near = difflib.get_close_matches(args[0], _MODULES, 1)
+        if near and args[0] not in _MODULES and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        return super().resolve_command(ctx, args)
+
 
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -42,3 +51,4 @@ def app() -> None:
     """
     logging.basicConfig(format="loopledger: %(message)s")
     logging.getLogger("loopledger").setLevel(logging.INFO)
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # it warns of each retry, and we report the failure

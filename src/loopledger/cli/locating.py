@@ -7,13 +7,15 @@ from loopledger.cli.text import NO_STAGE, one_line
 
 def location_blocks(location: Location) -> list[Block]:
     blocks: list[Block] = [location.sentence]
+    if not (location.baseline.runs and location.candidate.runs):
+        return blocks
     if location.also_moved:
         later = ", ".join(stage or NO_STAGE for stage in location.also_moved)
         blocks.append(f"Later stages also moved, and may mend with it: {later}.")
     if location.not_compared:
         blocks.append(
-            f"Not compared, since different evaluator versions scored the cohorts: {', '.join(location.not_compared)}."
-            " `loopledger evaluate` scores both with the present version."
+            "Not compared, since different evaluator versions scored the cohorts: "
+            f"{', '.join(location.not_compared)}. `loopledger evaluate` scores both with the present version."
         )
     if location.stages:
         blocks += [
@@ -21,9 +23,9 @@ def location_blocks(location: Location) -> list[Block]:
             _stages(location),
         ]
     notes = [
-        "A change is like for like: at the same kind, "
-        + ("case, " if location.by_case else "")
-        + "and quality of earlier stages. Inherited fails follow an earlier stage's."
+        "A change is like for like: at the same kind"
+        + (", case" if location.by_case else "")
+        + " and quality of earlier stages. Inherited fails follow an earlier stage's."
     ]
     for name, side in (("baseline", location.baseline), ("candidate", location.candidate)):
         if side.sampled_one_in > 1:

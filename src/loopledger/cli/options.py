@@ -45,11 +45,14 @@ class Session:
     def load_project(self, *, judge: bool = False) -> "Project":
         from loopledger.config.project import load_project
 
-        return load_project(self.config or (PROJECT_FILE if PROJECT_FILE.exists() else None), judge=judge)
+        file = self.config or (PROJECT_FILE if PROJECT_FILE.exists() else None)
+        if file is None and (misnamed := PROJECT_FILE.with_suffix(".yml")).exists():
+            raise UsageError(f"rename {misnamed} to {PROJECT_FILE}, or name it with --config")
+        return load_project(file, judge=judge)
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
-    """A flag beats a variable, also where the flag stands before the command and the variable is read after."""
+    """A flag beats a variable, even a flag before the command, whose options read the variable again."""
     given = context.meta.setdefault("session", {})
     typed = context.get_parameter_source(parameter.name or "") is click.core.ParameterSource.COMMANDLINE
     if value and (typed or parameter.name not in given):
@@ -64,9 +67,9 @@ def shared_options(function: F) -> F:
             "config",
             click.Path(dir_okay=False, exists=True, path_type=Path),
             "FILE",
-            "[default: loopledger.yaml]",
+            "The project file. [default: loopledger.yaml]",
         ),
-        ("project", str, "NAME", "[default: default]"),
+        ("project", str, "NAME", "Keeps one agent's runs apart from another's. [default: default]"),
         (
             "clickhouse",
             str,
@@ -154,6 +157,8 @@ def with_cohort(function: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         from loopledger.analysis.cohort import Cohort
 
+        if since and until and since >= until:
+            raise UsageError("--since must be earlier than --until, as in --since 2h --until 1h")
         function(session, cohort=Cohort(session.project, labels, kind, since, until), **options)
 
     return call

@@ -6,15 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
-from rich import box
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table as RichTable
 from rich.text import Text
 
+from loopledger.cli.tables import fitted
 from loopledger.cli.text import printable
-
-_FIGURE = re.compile(r"(?:[-+–$\d.,% ()/=→]|to)*")
 
 
 class Heading(NamedTuple):
@@ -59,13 +56,10 @@ def print_blocks(blocks: Iterable[Block]) -> None:
             out.print(Text("\n" * bool(position) + printable(block.text), "bold"))
         elif isinstance(block, Table):
             block = block.without_empty_columns()
-            table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
-            for index, column in enumerate(block.columns):
-                figures = all(_FIGURE.fullmatch(str(row[index])) for row in block.rows)
-                table.add_column(printable(column), justify="right" if figures else "left", overflow="fold")
-            for row in block.rows:
-                table.add_row(*(Text(printable(cell)) for cell in row))
-            out.print(table)
+            rows = [[printable(cell) for cell in row] for row in block.rows]
+            for part, table in enumerate(fitted([*map(printable, block.columns)], rows, out.width)):
+                out.line(bool(part))
+                out.print(table)
         else:
             out.print(printable(block))
 

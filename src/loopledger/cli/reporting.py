@@ -43,7 +43,7 @@ def rate_text(rate: Estimate) -> str:
 def report_blocks(report: Report, *, everything: bool = False) -> list[Block]:
     """Without `everything`, the diagnostics of single stages are left out."""
     if not report.counts.runs:
-        return [f"No runs in {report.cohort}."]
+        return [f"No runs ({report.cohort})."]
     blocks: list[Block] = [
         Heading(f"Where quality is lost: {report.cohort}"),
         _counts(report),
@@ -143,5 +143,7 @@ def _suites(suites: list[tuple[str, MetricSummary]]) -> Table:
                     part.unknown or "",
                 ]
                 groups[f"{metric.stage or NO_STAGE}, {kind}:"].append(row)
-    rows = [row for title, group in groups.items() for row in ([title, "", "", "", ""], *group)]
+    rows: list[list[object]] = []
+    for title, group in groups.items():
+        rows += [[title, "", "", "", ""], *group]
     return Table(["suite", "n", "mean", "hard fails", "unknown"], rows)

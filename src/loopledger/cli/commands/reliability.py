@@ -19,13 +19,14 @@ CASES_SHOWN = 10
 def command(session: Session, cohort: "Cohort", most: int, as_json: bool) -> None:
     """Show pass^k: the chance that k trials of a case all pass.
 
-    A trial is a run with a case id. It passes if its reward is 1, or, without a reward, if it has no hard fail.
+    A trial is a run with a case id. It passes if its reward is 1, or, with none, if it has no hard fail.
 
     \b
     Example:
       loopledger reliability --label version=v2
     """
     from loopledger.analysis.reliability import reliability
+    from loopledger.cli.hints import why_empty
     from loopledger.cli.output import Block, Heading, Table, print_blocks, print_json
     from loopledger.cli.reporting import rate_text
     from loopledger.cli.text import counted
@@ -34,6 +35,7 @@ def command(session: Session, cohort: "Cohort", most: int, as_json: bool) -> Non
         raise UsageError("pass^k is about whole runs, which have no --kind")
     with session.open() as store:
         result = reliability(store, cohort, most)
+        hints = [] if result.trials else why_empty(store, cohort)
     if as_json:
         print_json(result)
         return
@@ -41,6 +43,8 @@ def command(session: Session, cohort: "Cohort", most: int, as_json: bool) -> Non
     blocks: list[Block] = [
         f"{counted(result.trials, 'trial')} of {counted(result.cases, 'case')} in {cohort}{unknown}."
     ]
+    if not result.trials:
+        blocks += hints or ["A trial is a finished run with a `case_id`."]
     if len({case.version for case in result.by_case}) > 1:
         blocks.append("Each version of a case counts as a case of its own; --label version=... picks one.")
     if result.estimates:

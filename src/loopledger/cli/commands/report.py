@@ -38,6 +38,7 @@ def command(
       loopledger report --html report.html
     """
     from loopledger.analysis.report import report
+    from loopledger.cli.hints import why_empty
     from loopledger.cli.output import markdown, print_blocks, print_json
     from loopledger.cli.reporting import report_blocks
 
@@ -51,9 +52,10 @@ def command(
             print(f"Wrote {html}.")
             return
         result = report(store, cohort, human=bool(source))
+        hints = [] if result.counts.runs else why_empty(store, cohort)
     if as_json:
         print_json(result)
     elif as_markdown:
         print(markdown(report_blocks(result, everything=everything)))
     else:
-        print_blocks(report_blocks(result, everything=everything))
+        print_blocks([*report_blocks(result, everything=everything), *hints])

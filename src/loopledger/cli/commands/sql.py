@@ -1,6 +1,9 @@
 import codecs
 import re
+import signal
 import sys
+from contextlib import ExitStack
+from itertools import chain
 
 import click
 
@@ -8,6 +11,7 @@ from loopledger.cli.options import Session, json_option, with_session
 from loopledger.cli.text import printable
 from loopledger.schemas.errors import UsageError
 
+_TABLE = "PrettyCompactNoEscapes"
 _FORMAT_CLAUSE = re.compile(r"\bFORMAT\s+(?!(?:FROM|AS|ASC|DESC)\b)(\w+)$", re.IGNORECASE)
 
 
@@ -37,11 +41,17 @@ def command(session: Session, query: str, format: str | None, as_json: bool) -> 
     query = (sys.stdin.read() if query == "-" else query).rstrip("; \t\r\n")
     if clause := _FORMAT_CLAUSE.search(query):
         query, format = query[: clause.start()], format or clause[1]
-    format = "JSONEachRow" if as_json else format or "PrettyCompactNoEscapes"
-    with session.open() as store:
+    if not query.strip():
+        raise UsageError("the query is empty")
+    format = "JSONEachRow" if as_json else format or _TABLE
+    with session.open() as store, ExitStack() as stack:
+        # Python's own handler would wait for the embedded engine to finish. A reader has nothing to clean up.
+        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL))
         chunks = store.export(query, format)
         if as_json:
             chunks = json_array(chunks)
+        elif format == _TABLE:
+            chunks = chain([next(chunks, b"No rows.\n")], chunks)
         elif format.upper().startswith("CSV"):
             chunks = spreadsheet_safe(chunks)
         if sys.stdout.isatty() or format.startswith("Pretty"):

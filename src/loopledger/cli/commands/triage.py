@@ -38,12 +38,17 @@ def command(
       loopledger triage --baseline version=v1 --candidate version=v2
     """
     from loopledger.analysis.triage import compare, triage
+    from loopledger.cli.hints import why_empty
     from loopledger.cli.output import print_blocks, print_json
     from loopledger.cli.triage_text import comparison_blocks, triage_blocks
 
     with session.open() as store:
-        found = [triage(store, each, examples) for each in (baseline or cohort, candidate) if each]
+        cohorts = [each for each in (baseline or cohort, candidate) if each]
+        found = [triage(store, each, examples) for each in cohorts]
+        empty = [each for each, result in zip(cohorts, found, strict=True) if not result.runs]
+        hints = [hint for each in empty for hint in why_empty(store, each)]
     if as_json:
         print_json(compare(*found) if candidate else found[0])
     else:
-        print_blocks(comparison_blocks(compare(*found)) if candidate else triage_blocks(found[0]))
+        blocks = comparison_blocks(compare(*found)) if candidate else triage_blocks(found[0])
+        print_blocks([*blocks, *dict.fromkeys(hints)])
