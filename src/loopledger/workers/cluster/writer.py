@@ -29,7 +29,7 @@ BATCH_BYTES = 16 * 2**20
 BATCH_MESSAGES = 50_000
 MESSAGES_PER_READ = 64  # the client counts messages, not bytes, and each may hold a megabyte
 IDLE_MS = 1000
-BATCH_SECONDS = 0.2  # at least, from one to the next: every insert makes a part for ClickHouse to merge
+BATCH_SECONDS = 0.2  # between batches that are not full: every insert makes a part for ClickHouse to merge
 
 
 class KafkaWriter:
@@ -44,6 +44,7 @@ class KafkaWriter:
         self._group = f"{address.prefix}.writers"
         self._waker = Waker(address)
         self._joined: AIOKafkaConsumer | None = None
+        self._next_batch_at = 0.0
         self._storing = asyncio.Lock()
         self._stopping = False
         self._stopped = asyncio.Event()
@@ -108,8 +109,8 @@ class KafkaWriter:
         messages = await self._read(consumer)
         if self._stopping:
             return
-        pause_until = time.monotonic() + BATCH_SECONDS if messages else 0
         if messages:
+            self._next_batch_at = time.monotonic() + BATCH_SECONDS
             async with self._storing:
                 runs = await _in_ledger(self._batches.store, messages)
                 await self._waker.wake(topics.ITERATIONS, runs)
@@ -117,17 +118,15 @@ class KafkaWriter:
         # puts positions back to the last commit, so none is ever ahead of the ledger.
         with suppress(errors.CommitFailedError):
             await consumer.commit()
-        await asyncio.sleep(pause_until - time.monotonic())
 
     async def _read(self, consumer: AIOKafkaConsumer) -> list[ConsumerRecord]:
-        """What has been fetched, up to a batch. It waits only while there is nothing."""
+        """Up to a batch. It waits for the first message, and for more until the next batch is due."""
         messages: list[ConsumerRecord] = []
         size = 0
         while size < BATCH_BYTES and len(messages) < BATCH_MESSAGES:
+            wait_ms = max(self._next_batch_at - time.monotonic(), 0) * 1000 if messages else IDLE_MS
             try:
-                read = await consumer.getmany(
-                    timeout_ms=0 if messages else IDLE_MS, max_records=MESSAGES_PER_READ
-                )
+                read = await consumer.getmany(timeout_ms=wait_ms, max_records=MESSAGES_PER_READ)
             except errors.NoOffsetForPartitionError as error:
                 consumer.seek(error.args[0], 0)
                 continue
