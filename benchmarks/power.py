@@ -27,7 +27,7 @@ from tests.support.simulation import (
 )
 
 TRIALS = 200
-RUNS_AN_HOUR = 100
+RUNS_AN_HOUR = 40
 DAY, STEP = timedelta(days=1), timedelta(minutes=5)
 SCENARIOS = {
     "15 points more hard fails": [World(stage, more_hard_fails=0.15) for stage in JUDGED_STAGES],
@@ -75,7 +75,7 @@ def findings(store: Store, world: World, span: timedelta, *, first_only: bool) -
     return found
 
 
-def monitor(store: Store, quiet_days: int = 10) -> None:
+def monitor(store: Store, quiet_days: int = 7) -> None:
     alarms = len(findings(store, HEALTHY, quiet_days * DAY, first_only=False))
     print(f"monitor, {RUNS_AN_HOUR} runs an hour: {alarms} false alarms in {quiet_days} days", flush=True)
     for name, worlds in list(SCENARIOS.items())[:2]:

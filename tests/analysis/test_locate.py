@@ -7,7 +7,7 @@ import pytest
 from loopledger.analysis import comparison
 from loopledger.analysis.cohort import Cohort
 from loopledger.analysis.locate import locate
-from tests.support.events import START, iteration, step, verdict
+from tests.support.events import START, iteration, run, step, verdict
 from tests.support.simulation import (
     HEALTHY,
     JUDGED_STAGES,
@@ -156,3 +156,72 @@ def test_a_metric_scored_by_different_versions_is_not_compared_and_the_others_ar
 
     ledger.cli("evaluate")
     assert ledger.cli("locate", *VERSIONS, "--json").json["verdict"] == "no_change"
+
+
+def answer_for(ledger, scores_of, runs=600, case=lambda version, n: None):
+    """`scores_of(version, n, pick)` gives {metric: value} for one iteration, all at the stage `answer`."""
+    pick, events = random.Random(1), []
+    for version in ("v1", "v2"):
+        for n in range(runs):
+            name = f"{version}-{n}"
+            events += iteration(name, "i", labels={"version": version}, case_id=case(version, n))
+            scores = scores_of(version, n, pick).items()
+            events += [verdict(name, "i", metric, value, stage="answer") for metric, value in scores]
+    ledger.load(events)
+    return ledger.cli("locate", *VERSIONS, "--json").json
+
+
+def test_a_metric_that_only_the_candidate_has_is_no_loss(ledger):
+    answer = answer_for(
+        ledger, lambda version, n, pick: {"old": 1} | ({"strict": 0} if version == "v2" else {})
+    )
+    assert (answer["verdict"], answer["only_candidate"]) == ("no_change", ["strict"])
+
+
+def test_a_metric_that_only_the_baseline_has_hides_no_loss(ledger):
+    answer = answer_for(
+        ledger, lambda version, n, pick: {"kept": 1, "strict": 0} if version == "v1" else {"kept": n % 4 > 0}
+    )
+    assert (answer["verdict"], answer["metric"]) == ("degraded", "kept")
+
+
+def test_a_wide_scale_does_not_drown_a_narrow_one(ledger):
+    answer = answer_for(
+        ledger,
+        lambda version, n, pick: {
+            "wide": pick.uniform(-100, 100),
+            "narrow": n % 10 < (9 if version == "v1" else 5),
+        },
+    )
+    assert (answer["verdict"], answer["metric"]) == ("degraded", "narrow")
+
+
+def test_scores_that_go_missing_prevent_no_change(ledger):
+    answer = answer_for(ledger, lambda version, n, pick: {} if version == "v2" and n % 2 else {"good": 1})
+    assert (answer["verdict"], "no score for a stage" in answer["sentence"]) == ("not_enough_data", True)
+
+
+@pytest.mark.parametrize(("repeats", "outcome"), [(1, "degraded"), (10, "not_enough_data")])
+def test_cases_that_the_cohorts_do_not_share_give_no_false_comfort(ledger, repeats, outcome):
+    answer = answer_for(
+        ledger,
+        lambda version, n, pick: {"good": version == "v1" or n < 200 or n % 2},
+        case=lambda version, n: f"golden-{n % 20}" if n < 200 else f"{version}-ticket-{n // repeats}",
+    )
+    assert answer["verdict"] == outcome
+
+
+def test_runs_that_end_in_error_are_a_loss(ledger):
+    events = []
+    for version in ("v1", "v2"):
+        for n in range(100):
+            started, finished = run(f"{version}-{n}", labels={"version": version})
+            broke = version == "v2" and n < 30
+            events += [
+                started,
+                finished | {"status": "error" if broke else "ok"},
+                verdict(f"{version}-{n}", "", "reward", not broke),
+            ]
+    ledger.load(events)
+    assert ledger.cli("locate", *VERSIONS, "--json").json["metric"] == "errored_runs"
+    assert ledger.cli("report", "--json").json["counts"]["errored_runs"] == 30

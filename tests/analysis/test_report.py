@@ -160,3 +160,30 @@ def test_unknown_scores_are_counted_with_an_example(ledger):
     ledger.load([verdict(name, "i", metric, None, explanation=f"lost {name}") for name, metric in unknown])
     unscored = [(each.metric, each.scores, each.example) for each in report(ledger.store, Cohort()).unscored]
     assert unscored == [(FINAL, 2, "lost it's"), (QUERY, 1, "lost a")]
+
+
+def test_whether_a_trial_counts_does_not_depend_on_its_outcome(ledger):
+    events = []
+    for n in range(8):
+        name = str(n)
+        events += [*iteration(name, "i", case_id="one"), verdict(name, "i", QUERY, 2 * (n % 4 > 0))]
+        events.append(verdict(name, "i", FINAL, 2 if n < 4 else None))
+    ledger.load(events)  # no run finishes, and the second half is partly unscored
+    result = ledger.cli("reliability", "--json").json
+    assert (result["pass_hat_k"]["1"], result["trials"], result["unknown"]) == (0.75, 4, 4)
+
+
+def test_metrics_that_declare_no_scale(ledger):
+    scores = [verdict(str(n), "i", "own", 2 - n % 2, stage="answer") for n in range(4)]
+    ledger.load(
+        scores
+        + [
+            verdict(str(n), "i", name, value)
+            for n in range(3)
+            for name, value in (("top", 2), ("huge", 1e308))
+        ]
+    )
+    result = report(ledger.store, Cohort())
+    assert (result.weakest_stage, result.metrics["own"].best) == ("answer", 2)
+    assert result.metrics["top"].low < 1
+    assert result.metrics["huge"].value is None

@@ -78,7 +78,7 @@ def test_a_first_record_longer_than_the_head_is_still_recognised():
     assert chat.of("iteration_started")[0]["input"] == long
 
 
-@pytest.mark.parametrize("content", [b"", b"\n \n", b"[ ]\n", gzip.compress(b"")])
+@pytest.mark.parametrize("content", [b"", b"\n \n", b"[ ]\n", gzip.compress(b"", mtime=0)])
 def test_an_empty_file_holds_nothing(content):
     assert read_file(content) == ([], [])
 

@@ -45,6 +45,12 @@ def test_erase_takes_a_runs_bytes_off_the_disk_and_leaves_the_rest(ledger):
     assert ledger.views() == before
 
 
+def test_erase_takes_refused_lines_that_name_the_run_and_its_project(ledger):
+    ledger.load([{"run_id": "r", "project": project, "type": "?"} for project in ("shop", "other")])
+    ledger.cli("erase", "r", "--project", "shop")
+    assert ["other" in text for (text,) in ledger.rows("SELECT input FROM rejected")] == [True]
+
+
 def test_nothing_brings_an_erased_run_back(ledger):
     events = story("private-run", "text")
     ledger.load(events)

@@ -151,3 +151,85 @@ def test_human_verdicts_stay_in_the_history_and_out_of_the_scores(ledger):
     ]
     history = ledger.rows(f"SELECT source, value FROM score_history WHERE metric = '{suite}' ORDER BY source")
     assert history == [["human", 0], ["recorded", 2]]
+
+
+def test_a_producer_may_number_its_verdicts_along_with_its_events():
+    events = iteration("r", "i", [{"type": "score_recorded", "metric": "helpful", "value": 1}], step("plan"))
+    assert fold(events).iterations[0].state == "complete"
+    late = verdict("r", "i", "helpful", 1, START + timedelta(hours=1), seq=1)
+    assert fold([events[0], *events[2:], late]).iterations[0].state == "incomplete"
+
+
+def test_a_gap_after_the_finish_takes_nothing_away():
+    events = iteration("r", "i", effect("search"))
+    assert fold([*events, events[1] | {"seq": 5}]).iterations[0].state == "complete"
+
+
+def test_clocks_that_disagree_reverse_no_link_and_give_no_latency():
+    first, second = iteration("r", "a", at=START + timedelta(seconds=5)), iteration("r", "b", previous="a")
+    first[-1]["time"] = START.isoformat()
+    one, two = fold(first + second).iterations
+    assert (one.iteration_id, one.kind, one.duration_ms, two.previous) == ("a", "initial", None, one)
+    circle = fold(iteration("r", "a", previous="b") + iteration("r", "b", previous="a"))
+    assert [each.previous is None for each in circle.iterations] == [True, False]
+
+
+def test_two_writers_may_use_one_step_id():
+    own = iteration("r", "i", step("plan", "own"))
+    child = [
+        event | {"writer": "child", "seq": seq, "output": "child's"} for seq, event in enumerate(own[1:3])
+    ]
+    assert [(each.status, each.output) for each in fold(own + child).steps] == [
+        ("ok", "own"),
+        ("ok", "child's"),
+    ]
+
+
+def test_a_finished_run_whose_iterations_are_known_from_verdicts_is_complete():
+    assert (
+        fold(run("r", [verdict("r", "1", "helpful", 1)], [verdict("r", "2", "helpful", 1)])).state
+        == "complete"
+    )
+
+
+def test_a_verdict_counts_once_however_its_json_is_spelt(ledger):
+    given = verdict("r", "i", "helpful", 1)
+    ledger.load([given, json.dumps(given, sort_keys=True).encode(), given | {"reviewer": "second"}])
+    assert (
+        ledger.value("SELECT count() FROM events") == ledger.value("SELECT count() FROM score_history") == 2
+    )
+
+
+def test_importing_again_with_a_label_labels_every_run(ledger):
+    events = lines_of([event for name in "abcdefgh" for event in run(name, iteration(name, "i"))])
+    for options in ([], ["--label", "version=v2"]):
+        assert ledger.cli("import", "-", "--json", *options, input=events).json["conflicts"] == 0
+    assert ledger.value("SELECT countIf(labels['version'] = 'v2') FROM iterations") == 8
+
+
+def test_a_verdicts_own_floor_holds_where_its_metric_declares_none(ledger):
+    ledger.configure("metrics: {mine: {stage: answer}}")
+    ledger.load([verdict("r", "i", name, 0, floor=1, stage="own") for name in ("mine", "precision.answer")])
+    assert ledger.rows("SELECT stage, hard_fail FROM scores ORDER BY metric") == [
+        ["answer", True],
+        ["own", True],
+    ]
+
+
+def test_a_ranking_is_scored_at_the_stage_that_made_it(ledger):
+    steps = step("plan"), step("search", {"ranked": {"docs": ["wrong"]}}), step("answer")
+    events = iteration("r", "i", *steps, expected={"ranked": {"docs": {"right": 1}}})
+    ledger.load([*events, verdict("r", "i", "helpful", 0, stage="answer", floor=1)])
+    assert ledger.rows("SELECT DISTINCT stage FROM scores WHERE layer = 'gold'") == [["search"]]
+    assert ledger.value("SELECT first_failing_stage FROM iterations") == "search"
+
+
+def test_without_steps_stages_take_the_order_of_their_verdicts(ledger):
+    stages = ("plan", "search", "answer")
+    ledger.load(
+        [
+            verdict("r", "i", name, 0, START + timedelta(seconds=n), stage=name, floor=1)
+            for n, name in enumerate(stages)
+        ]
+    )
+    assert ledger.rows("SELECT stage FROM stage_scores") == [[name] for name in stages]

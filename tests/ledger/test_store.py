@@ -71,6 +71,11 @@ def test_a_folder_of_the_users_is_not_taken(ledger):
     assert [entry.name for entry in ledger.data.iterdir()] == ["scratch"]
 
 
+def test_a_path_that_the_engine_would_cut_is_refused(ledger):
+    assert ledger.cli("import", "-", "--data", "what?x", input=b"").code == 2
+    assert list(ledger.folder.iterdir()) == []
+
+
 @pytest.mark.parametrize(
     "text", ["it's", "\\", "\\'", "'; DROP TABLE subjects; --", "a\0b\n", "{x:String}", "%s", "é😀"]
 )

@@ -11,7 +11,9 @@ from http.client import HTTPException
 
 import pytest
 
+from loopledger.ingest.lines import LineChecker
 from loopledger.ledger.remote import ADDRESS_FILE
+from loopledger.ledger.writer import Writer
 from loopledger.schemas.errors import LedgerUnavailable
 from loopledger.schemas.limits import MAX_REQUEST_BYTES, MAX_REQUEST_LINES
 from loopledger.server import bodies
@@ -227,3 +229,20 @@ def test_a_long_run_is_folded_less_often_than_it_is_written_to_and_ends_whole(le
         server.wait_until_scored()
     assert folded.count("long") < 6
     assert ledger.value("SELECT count() FROM scores WHERE metric = 'latency_ms'") == 21
+
+
+def test_a_query_ends_when_its_reader_has_gone(ledger):
+    endless = "SELECT count() FROM numbers(2e12) WHERE sipHash64(number) = 1 SETTINGS max_threads = 1"
+    running = "SELECT count() FROM system.processes WHERE query LIKE '/*%'"
+    with Serve("--data", ledger.data) as server:
+        with subprocess.Popen([*LOOPLEDGER, "sql", endless, "--data", ledger.data]) as reader:
+            eventually(lambda: ledger.value(running))
+            reader.kill()
+        eventually(lambda: not ledger.value(running))
+        assert ledger.cli("sql", "DESCRIBE scores", "--json").json[0]["name"] == "project"
+        assert server.stop() == 0
+
+
+def test_a_reading_command_scores_what_a_killed_server_had_acknowledged(ledger):
+    Writer(ledger.store).append(LineChecker().check(lines_of(one_run("r"))))
+    assert ledger.cli("report", "--json").json["metrics"]["latency_ms"]["n"] == 1

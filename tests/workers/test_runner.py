@@ -4,7 +4,7 @@ from datetime import timedelta
 from loopledger.ingest.lines import LineChecker
 from loopledger.ledger.writer import Writer
 from loopledger.workers import sweep
-from tests.support.events import START, iteration, run, step
+from tests.support.events import START, iteration, run, step, verdict
 from tests.support.ledger import lines_of
 
 PROJECT = "evaluators: checks.py"
@@ -161,3 +161,31 @@ def test_a_command_run_without_the_project_file_keeps_its_floors(ledger):
     ledger.config = None
     ledger.cli("import", "-", input=lines_of(iteration("second", "i")))
     assert ledger.rows("SELECT hard_fails FROM iterations") == [[1], [1]]
+
+
+def test_an_evaluator_that_this_process_lacks_is_no_pass_and_one_that_was_deleted_no_fail(ledger):
+    def import_run(name):
+        ledger.cli(
+            "import",
+            "-",
+            input=lines_of([*run(name, iteration(name, "i")), verdict(name, "", "ok", 1, floor=1)]),
+        )
+        return ledger.rows(f"SELECT passed, unscored FROM runs WHERE run_id = '{name}'")
+
+    ledger.configure("gates: {searches: {must_call: search}}")
+    assert import_run("with") == [[False, 0]]
+    ledger.config.unlink()
+    ledger.config = None
+    assert import_run("without") == [[None, 1]]
+    ledger.configure("gates: {}")
+    ledger.cli("evaluate")
+    assert ledger.rows("SELECT passed FROM runs") == [[True], [True]]
+
+
+def test_a_credential_in_an_evaluators_error_or_a_label_is_masked(ledger):
+    key = "sk-ant-" + "Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf1"
+    ledger.configure(PROJECT, checks=length_check(f"int({key!r})"))
+    ledger.cli("import", "-", "--label", f"key={key}", input=lines_of(iteration("r", "i", output="text")))
+    stored = str(ledger.rows("SELECT * FROM score_history"))
+    assert "invalid literal" in stored
+    assert key[-20:] not in stored

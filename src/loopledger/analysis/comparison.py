@@ -1,7 +1,6 @@
 """Two cohorts side by side, summed in ClickHouse per run and stratum."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
@@ -9,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from loopledger.analysis.alike import Alike
 from loopledger.analysis.cohort import RAN_TO_ITS_END, Cohort
 from loopledger.analysis.contrast import Contrast, contrast
-from loopledger.analysis.subjects import ABANDONED, KIND_NUMBER, KINDS, Subjects
+from loopledger.analysis.subjects import ABANDONED, IS_QUALITY, KIND_NUMBER, KINDS, Subjects
 from loopledger.ledger.store import Store, literal
-from loopledger.ledger.subjects import SubjectRow
 from loopledger.schemas.definitions import Definition
 from loopledger.schemas.errors import UsageError
-from loopledger.schemas.scores import StoredScore
 
 # A larger side is sampled by run. At this size the error of a rate is a third of a point at most.
 MOST_ITERATIONS = 50_000
@@ -34,7 +32,6 @@ _LEVELS = f"""arrayMap(
 _UPSTREAM = (
     "arrayMap(i -> if(i = 1, toInt16(4), arrayMin(arraySlice(levels, 1, i - 1))), arrayEnumerate(levels))"
 )
-_QUALITY = "(layer != 'diagnostic' OR isNotNull(floor))"
 
 # Shares of iterations that have no place in the quality scores, and must not make a cohort look better.
 SHARES = {
@@ -42,6 +39,8 @@ SHARES = {
     "errored": f"state = 'complete' AND NOT ({RAN_TO_ITS_END})",
     "unscored": f"(state != 'complete' AND NOT {ABANDONED}) OR unscored > 0",
 }
+MISSING_STAGES = "missing_stages"  # the share of stages for which a complete iteration has no score at all
+ERRORED_RUNS = "errored_runs"
 
 _CELL = np.dtype(
     [("name", "<u2"), ("side", "u1"), ("kind", "u1"), ("level", "<i2"), ("case", "<u8"), ("run", "<u8")]
@@ -89,12 +88,10 @@ class Comparison:
         self.is_candidate = f"({candidate.where})"
         self._count()
         self.subjects = self._sample(MOST_ITERATIONS)
-        self.not_compared: list[str] = []  # metrics that the sides have from different evaluator versions
-        if versions := self._version_to_compare():
-            self.not_compared = sorted(metric for metric, version in versions.items() if version is None)
-            self.subjects = self._sample(MOST_RESTATED).restated(
-                store, definition, lambda row: _alike(row, versions)
-            )
+        self.alike = alike = Alike(store, self.subjects, self.is_candidate, definition)
+        if alike.needs_restating:
+            self.subjects = self._sample(MOST_RESTATED).restated(store, alike.definition, alike.scores)
+        self.in_new_cases = 0.0  # the share of the candidate whose cases the baseline lacks
         self.stages = self.subjects.stages(store, definition)
 
     def _count(self) -> None:
@@ -128,23 +125,6 @@ class Comparison:
         # The first half is implied. It tests only the table's key, so it drops rows ahead of FINAL.
         return Subjects(f"({' OR '.join(drawn)}) AND ({' OR '.join(sides)})")
 
-    def _version_to_compare(self) -> dict[str, str | None]:
-        """For each metric that has several, the one that the sides have most in common; None if none."""
-        parts = ", ".join(
-            f"scores.{part} AS {part}_list" for part in ("metric", "version", "value", "layer", "floor")
-        )
-        query = f"""
-            SELECT metric, version, countIf(NOT side), countIf(side)
-            FROM {self.subjects.select(f"{self.is_candidate} AS side, {parts}")}
-            ARRAY JOIN metric_list AS metric, version_list AS version, value_list AS value,
-                layer_list AS layer, floor_list AS floor
-            WHERE isNotNull(value) AND {_QUALITY} GROUP BY metric, version"""
-        common = defaultdict(list)
-        for metric, version, *counts in self._store.rows(query):
-            common[metric].append((min(counts), version))
-        best = {metric: max(versions) for metric, versions in common.items() if len(versions) > 1}
-        return {metric: version if shared else None for metric, (shared, version) in best.items()}
-
     def stage_cells(self) -> dict[str, Cells]:
         columns = (
             f"stages.name AS names, stages.mean AS means, stages.hard_fail AS fails, {_LEVELS} AS levels"
@@ -157,16 +137,24 @@ class Comparison:
         columns = self._scores(stage, "metric", "value", "floor", "layer", "stage")
         join = """metric_list AS name, value_list AS value, floor_list AS floor, layer_list AS layer,
             stage_list AS stage"""
-        within = f"stage = {literal(stage)} AND {_QUALITY}"
+        within = f"stage = {literal(stage)} AND {IS_QUALITY}"
         rows = self.subjects.select(columns)
         names = f"SELECT name FROM {rows} ARRAY JOIN {join} WHERE {within} GROUP BY name ORDER BY name"
         metrics = [name for (name,) in self._store.rows(names)]
         return self._cells(metrics, columns, RAN_TO_ITS_END, f"{join} WHERE {within}", "value < floor")
 
     def share_cells(self) -> dict[str, Cells]:
-        columns = f"[{', '.join(SHARES.values())}] AS flags, 0 AS level"
-        join = f"{literal(list(SHARES))} AS name, flags AS value"
-        return self._cells(list(SHARES), columns, "iteration_id != ''", join, "NULL")
+        stages = max(len(self.stages), 1)
+        lacking = f"if(state = 'complete' AND {RAN_TO_ITS_END}, 1 - length(stages.name) / {stages}, NULL)"
+        of_iterations = [f"if(iteration_id = '', NULL, {each})" for each in (*SHARES.values(), lacking)]
+        of_runs = f"if(iteration_id = '', NOT ({RAN_TO_ITS_END}), NULL)"
+        columns = (
+            f"[{', '.join(f'toFloat64({each})' for each in (*of_iterations, of_runs))}] AS flags, 0 AS level"
+        )
+        names = [*SHARES, MISSING_STAGES, ERRORED_RUNS]
+        return self._cells(
+            names, columns, "1", f"{literal(names)} AS name, flags AS value WHERE isNotNull(value)", "NULL"
+        )
 
     def worst(self, stage: str, metric: str, kind: str | None, most: int) -> list[list[Any]]:
         """The candidate's lowest scores, those with sound earlier stages first.
@@ -200,12 +188,11 @@ class Comparison:
 
     def stopped(self, share: str) -> list[list[Any]]:
         """Like `worst`, for iterations that were abandoned or errored: the stage that each stopped in."""
+        which = f"iteration_id != '' AND {SHARES[share]}" if share in SHARES else f"NOT ({RAN_TO_ITS_END})"
         columns = """run_id, iteration_id, kind, case_id, time,
             arrayLastIndex(ended -> ended != 'ok', steps.status) AS last,
             steps.stage[last] AS stage, steps.error[last] AS error"""
-        rows = self.subjects.select(
-            columns, f"{self.is_candidate} AND iteration_id != '' AND {SHARES[share]}"
-        )
+        rows = self.subjects.select(columns, f"{self.is_candidate} AND {which}")
         return self._store.rows(
             f"SELECT * EXCEPT (time, last) FROM {rows} ORDER BY time DESC, run_id LIMIT 1000"
         )
@@ -231,14 +218,24 @@ class Comparison:
                 toInt16(level) AS upstream, golden, run,
                 {", ".join(f"toFloat64(ifNull({each}, 0))" for each in sums)}
             FROM {rows} ARRAY JOIN {join} GROUP BY item, side, sort, upstream, golden, run"""
-        cells = np.frombuffer(self._store.execute(query, "RowBinary"), _CELL)
+        cells = np.frombuffer(self._store.execute(query, "RowBinary"), _CELL).copy()
+        if self.by_case and len(cells):
+            self.in_new_cases = max(_pool_cases(cells), self.in_new_cases)
         return {name: Cells(cells[cells["name"] == item], self.by_case) for item, name in enumerate(names, 1)}
 
 
-def _alike(row: SubjectRow, versions: dict[str, str | None]) -> Iterable[StoredScore]:
-    for score in row.scores:
-        version = versions.get(score.metric, score.version)
-        if version is not None:
-            if version != score.version:
-                score.value, score.outcome = None, "skipped"
-            yield score
+def _pool_cases(cells: NDArray[Any]) -> float:
+    """Leaves out the cases that one side lacks, and returns their share of the candidate.
+
+    A case with a single run is only that run's name, so those are pooled.
+    """
+    case = _numbered(cells["case"])
+    on_candidate = np.bincount(case, cells["side"])
+    one_sided = ((on_candidate == 0) | (on_candidate == np.bincount(case)))[case]
+    some_run = np.zeros(len(on_candidate), np.uint64)
+    some_run[case] = cells["run"]
+    has_repeats = np.bincount(case, cells["run"] != some_run[case])[case] > 0
+    cells["case"][one_sided & ~has_repeats] = 0
+    cells["level"][one_sided & has_repeats] = UNKNOWN_UPSTREAM
+    candidate = cells["rows"] * cells["side"]
+    return float(candidate[one_sided & has_repeats].sum() / max(candidate.sum(), 1))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-Z_95 = 1.96
+from loopledger.analysis.intervals import Z_95
 
 # With no failure in G runs a rate can still be 3/G, so no error is taken as less than half of that.
 _LEAST_ERROR_TIMES_RUNS = 1.5

@@ -9,9 +9,19 @@ from math import ceil, hypot
 from typing import Literal, NamedTuple
 
 from loopledger.analysis.cohort import Cohort
-from loopledger.analysis.comparison import UNKNOWN_UPSTREAM, Cells, Comparison
-from loopledger.analysis.contrast import Z_95, Contrast
-from loopledger.analysis.location import Change, Example, Location, Side, StageChange, StageSide, sentence
+from loopledger.analysis.comparison import ERRORED_RUNS, UNKNOWN_UPSTREAM, Cells, Comparison
+from loopledger.analysis.contrast import Contrast
+from loopledger.analysis.intervals import Z_95
+from loopledger.analysis.location import (
+    Change,
+    Example,
+    Location,
+    Side,
+    StageChange,
+    StageSide,
+    blind_spot,
+    sentence,
+)
 from loopledger.analysis.subjects import KINDS
 from loopledger.ledger.definitions import read_activations
 from loopledger.ledger.store import Store
@@ -98,12 +108,15 @@ def locate(
         candidate=new,
         margin=margin,
         by_case=comparison.by_case,
-        not_compared=comparison.not_compared,
+        not_compared=comparison.alike.not_compared,
+        only_baseline=comparison.alike.only_baseline,
+        only_candidate=comparison.alike.only_candidate,
+        in_new_cases=comparison.in_new_cases,
         stages=[_stage_change(stage, cells[stage], tests, rule) for stage, tests in stages.items()],
         shares={name: rule.change(test) for name, test in shares.items()},
     )
     moved = [stage.stage for stage in location.stages if stage.moved]
-    lost = [name for name in ("abandoned", "errored") if location.shares[name].moved]
+    lost = [name for name in ("abandoned", "errored", ERRORED_RUNS) if location.shares[name].moved]
     if moved:
         _name_suite(location, comparison, moved[0], rule)
         location.also_moved = moved[1:]
@@ -134,7 +147,10 @@ def _name_suite(location: Location, comparison: Comparison, stage: str, rule: _R
     metric, test = max(
         ((name, test) for name, cells in metrics.items() for test in _tests(cells)),
         # A score with a floor says more than one that only explains, if it moved about as surely.
-        key=lambda pair: pair[1].z * (1.1 if pair[1].cells.all["judged"].any() else 1),
+        key=lambda pair: (
+            pair[1].contrast.runs > 0,
+            pair[1].z * (1.1 if pair[1].cells.all["judged"].any() else 1),
+        ),
     )
     by_kind = [
         (kind, each)
@@ -170,7 +186,7 @@ def _name_stop(location: Location, comparison: Comparison, share: str) -> None:
 
 def _rule_out(location: Location, quality: list[_Test], shares: list[_Test]) -> None:
     """`no_change` if every interval excludes the margin; else how many more runs it would take."""
-    if not quality or location.not_compared or not all(test.contrast.runs for test in quality):
+    if not quality or blind_spot(location) or not all(test.contrast.runs for test in quality):
         return
     growth = 0.0
     for test in quality + shares:
@@ -181,6 +197,6 @@ def _rule_out(location: Location, quality: list[_Test], shares: list[_Test]) -> 
             growth = max(growth, ((Z_95 + _Z_POWER) * error / room) ** 2, 1.2)
     if not growth:
         location.verdict = "no_change"
-    elif not location.shares["unscored"].moved:
+    else:
         runs = min(side.runs / side.sampled_one_in for side in (location.baseline, location.candidate))
         location.runs_needed = ceil(runs * (growth - 1))

@@ -4,6 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+_STOPPED = {
+    "abandoned": "abandoned iterations",
+    "errored": "errored iterations",
+    "errored_runs": "errored runs",
+}
+MOST_IN_NEW_CASES = 0.25
+
 
 class Change(Struct):
     """`change` is candidate minus baseline like for like, so it can differ from the plain difference."""
@@ -56,7 +63,7 @@ class Location(Struct, kw_only=True):
     sentence: str = ""
     stage: str | None = None
     kind: str | None = None  # None where it shows in both
-    metric: str | None = None  # or `abandoned` or `errored`
+    metric: str | None = None  # or `abandoned`, `errored` or `errored_runs`
     change: Change | None = None  # of that metric
     also_moved: list[str] = []
     runs_needed: int | None = None  # more on each side, where more would help
@@ -65,8 +72,11 @@ class Location(Struct, kw_only=True):
     candidate: Side
     by_case: bool
     not_compared: list[str]  # metrics that the cohorts have from different evaluator versions
+    only_baseline: list[str]  # metrics that one cohort lacks, which are not compared either
+    only_candidate: list[str]
+    in_new_cases: float  # the share of the candidate that is left out, since the baseline lacks its cases
     stages: list[StageChange]
-    shares: dict[str, Change]  # of iterations: abandoned, errored and unscored
+    shares: dict[str, Change]  # abandoned, errored and unscored iterations; missing_stages; errored_runs
     worst: list[Example] = []
 
 
@@ -94,7 +104,7 @@ def sentence(location: Location) -> str:
         what = {
             "mean": f"{location.metric} fell",
             "hard_fail_rate": f"hard fails on {location.metric} rose",
-            "share": f"the share of {location.metric} iterations rose",
+            "share": f"the share of {_STOPPED.get(location.metric or '')} rose",
         }[change.measure]
         levels = f"from {level_text(change, change.baseline)} to {level_text(change, change.candidate)}"
         return f"Quality was lost{where}: {what} {levels}, like for like {change_text(change)}, over {runs}."
@@ -106,20 +116,32 @@ def sentence(location: Location) -> str:
     return f"Not enough data: {_lack(location, runs, margin)}."
 
 
+def blind_spot(location: Location) -> str | None:
+    """What could hide a loss, however many runs there are."""
+    if location.not_compared:
+        return f"the cohorts were scored by different evaluator versions on {_some(location.not_compared)}"
+    if (unscored := location.shares["unscored"]).moved:
+        levels = f"{level_text(unscored, unscored.baseline)} to {level_text(unscored, unscored.candidate)}"
+        return f"the share of unfinished or unscored iterations rose from {levels}, so the rest may mislead"
+    if location.only_baseline:
+        return f"the candidate has no scores for {_some(location.only_baseline)}"
+    if location.shares["missing_stages"].moved:
+        return "the candidate's iterations more often have no score for a stage, so the rest may mislead"
+    if location.in_new_cases > MOST_IN_NEW_CASES:
+        return f"{location.in_new_cases:.0%} of the candidate is in cases that the baseline lacks"
+    return None
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
 def _lack(location: Location, runs: str, margin: str) -> str:
     for name, side in (("baseline", location.baseline), ("candidate", location.candidate)):
         if not side.runs:
             return f"the {name} ({side.cohort}) has no runs"
-    if location.not_compared:
-        return (
-            f"the cohorts were scored by different evaluator versions on {', '.join(location.not_compared)}"
-        )
-    if (unscored := location.shares["unscored"]).moved:
-        levels = f"{level_text(unscored, unscored.baseline)} to {level_text(unscored, unscored.candidate)}"
-        return (
-            f"the share of unfinished or unscored iterations rose from {levels}, "
-            "and the rest may not be typical"
-        )
+    if reason := blind_spot(location):
+        return reason
     if location.runs_needed is not None:
         return (
             f"no stage moved clearly over {runs}, but a loss of {margin} is not ruled out; "

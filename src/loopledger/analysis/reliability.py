@@ -4,7 +4,7 @@ from math import comb
 
 from msgspec import Struct
 
-from loopledger.analysis.cohort import Cohort
+from loopledger.analysis.cohort import RAN_TO_ITS_END, Cohort
 from loopledger.analysis.intervals import RATE, Estimate, Moments, estimate
 from loopledger.ledger.store import Store
 
@@ -31,10 +31,23 @@ class Reliability(Struct):
 
 def reliability(store: Store, cohort: Cohort, most: int = 10) -> Reliability:
     """Per case C(passes, k) / C(trials, k), which is unbiased; then the mean over cases, for k to `most`."""
+    # Whether a trial counts must not depend on its outcome: a failure shows early, and a pass only at the end.
     query = f"""
-        SELECT case_id, labels['version'] AS version, count(passed), countIf(passed), countIf(isNull(passed))
-        FROM runs WHERE {cohort.where} AND case_id != ''
-        GROUP BY case_id, version ORDER BY avg(passed), case_id, version"""
+        SELECT own.1 AS case_id, own.2 AS version, count(outcome), countIf(outcome), countIf(isNull(outcome))
+        FROM (
+            SELECT anyIf((s.case_id, labels['version']), iteration_id = '') AS own,
+                max(if(iteration_id = '', scores.value[indexOf(scores.metric, 'reward')], NULL)) AS reward,
+                max(iteration_id = '' AND has(scores.metric, 'reward')) AS rewarded,
+                min((state = 'complete' OR (iteration_id = '' AND state = 'open')) AND {RAN_TO_ITS_END}) AS whole,
+                max(arrayExists((value, floor) -> isNotNull(value < floor), scores.value, scores.floor)) AS checked,
+                multiIf(rewarded, reward = 1, whole AND checked AND sum(unscored) = 0, sum(hard_fails) = 0, NULL)
+                    AS outcome
+            FROM subjects AS s FINAL
+            WHERE state != 'removed'
+                AND (project, run_id) IN (SELECT project, run_id FROM runs WHERE {cohort.where} AND case_id != '')
+            GROUP BY run_id
+        )
+        GROUP BY case_id, version ORDER BY avg(outcome), case_id, version"""
     cases = [CaseTrials(*row) for row in store.rows(query)]
     estimates = {}
     for k in range(1, min(max((case.trials for case in cases), default=0), most) + 1):

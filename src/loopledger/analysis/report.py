@@ -29,6 +29,7 @@ class Counts(Struct):
     abandoned: int
     errored: int  # complete, but ended in error or cancelled, and so left out of every rate
     unscored: int  # have a score that is skipped, in error or still owed
+    errored_runs: int
 
 
 class MetricSummary(Estimate, frozen=True):
@@ -43,7 +44,8 @@ class MetricSummary(Estimate, frozen=True):
 
 class StageSummary(Struct):
     stage: str
-    mean: Estimate  # of its scores, each as a share of its best value
+    mean: Estimate  # of its scores, each as a share of the top of its scale
+    best: float  # 1, unless a metric that declares no scale goes higher
     hard_fail_rate: Estimate
     own_rate: Estimate  # hard fails with none at an earlier stage
     hard_fails: int
@@ -94,7 +96,7 @@ def _counts(store: Store, subjects: Subjects) -> Counts:
         SELECT uniqExact(run), countIf(counted), countIf(counted AND state = 'complete'),
             countIf(counted AND state = 'open' AND NOT silent), countIf(counted AND state = 'incomplete'),
             countIf(counted AND silent), countIf(counted AND state = 'complete' AND NOT ({RAN_TO_ITS_END})),
-            countIf(counted AND unscored > 0)
+            countIf(counted AND unscored > 0), countIf(NOT counted AND NOT ({RAN_TO_ITS_END}))
         FROM {rows}"""
     return Counts(*store.rows(query)[0])
 
@@ -103,7 +105,8 @@ def _stages(sums: Sums, order: list[str]) -> list[StageSummary]:
     def summary(stage: str, group: Group) -> StageSummary:
         return StageSummary(
             stage,
-            sums.estimate(group.values, group.bounds((0, 1))),
+            sums.estimate(group.values, bounds := groups[stage][ALL_KINDS].bounds()),
+            bounds[1],
             sums.estimate(group.fails, RATE),
             sums.estimate(group.own_fails, RATE),
             int(group.fails.total),
@@ -125,7 +128,7 @@ def _metrics(
     def summary(name: str, group: Group) -> MetricSummary:
         stage, layer = places.get(name, ("", ""))
         scale = _scale(definition, name)
-        bounds = group.bounds(scale) if scale or layer != "diagnostic" else None
+        bounds = groups[name][ALL_KINDS].bounds(scale) if scale or layer != "diagnostic" else None
         mean = sums.estimate(group.values, bounds)
         if mean.low is not None and group.lowest >= 0:
             mean = structs.replace(mean, low=max(mean.low, 0.0))
@@ -172,7 +175,7 @@ def _composites(sums: Sums, definition: Definition) -> dict[str, MetricSummary]:
             **structs.asdict(sums.estimate(group.values, bounds)),
             stage=composites[name].stage,
             layer="composite",
-            best=bounds and bounds[1],
+            best=bounds[1],
             unknown=group.unknown,
         )
 
@@ -192,10 +195,14 @@ def _with_kinds(summary: Callable[[str, Group], Summary], name: str, groups: dic
 
 def _weakest_stage(stages: list[StageSummary]) -> str | None:
     imperfect = [
-        stage for stage in stages if stage.stage and (stage.hard_fails or (stage.mean.value or 0) < 1)
+        stage
+        for stage in stages
+        if stage.stage and (stage.hard_fails or (stage.mean.value or 0) < stage.best)
     ]
     ranked = [
-        (-(s.own_rate.value or 0), s.mean.value, s.stage) for s in imperfect if s.mean.value is not None
+        (-(s.own_rate.value or 0), s.mean.value / s.best, s.stage)
+        for s in imperfect
+        if s.mean.value is not None
     ]
     return min(ranked)[2] if ranked else None
 

@@ -13,6 +13,7 @@ from loopledger.schemas.definitions import Definition, order_stages
 from loopledger.schemas.scores import HUMAN, UNKNOWN, StoredScore
 
 ABANDONED = "(state = 'open' AND abandoned_us < toUnixTimestamp64Micro(now64(6)))"
+IS_QUALITY = "(layer != 'diagnostic' OR isNotNull(floor))"
 EXPLANATION_CHARS = 300
 KINDS = ("initial", "continuation", "")
 KIND_NUMBER = f"toUInt8(indexOf({literal(list(KINDS))}, kind) - 1)"

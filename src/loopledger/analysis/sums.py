@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from math import inf
 from typing import NamedTuple
 
 from loopledger.analysis.cohort import RAN_TO_ITS_END
-from loopledger.analysis.intervals import Bounds, Estimate, Moments, estimate
+from loopledger.analysis.intervals import Bounds, Estimate, Moments, apparent_scale, estimate
 from loopledger.analysis.subjects import KIND_NUMBER, KINDS, Subjects
 from loopledger.ledger.store import Store, literal
 
@@ -51,10 +52,11 @@ class Group(NamedTuple):
     fails: Moments
     own_fails: Moments
 
-    def bounds(self, scale: Bounds | None) -> Bounds | None:
-        """The scale, 0 to 1 by default, if the values keep to it."""
-        worst, best = scale or (0, 1)
-        return (worst, best) if worst <= self.lowest and self.highest <= best else None
+    def bounds(self, scale: Bounds | None = None) -> Bounds:
+        """The scale, if there is one and the values keep to it."""
+        if scale and scale[0] <= self.lowest and self.highest <= scale[1]:
+            return scale
+        return apparent_scale(self.lowest, self.highest)
 
 
 class Sums:
@@ -87,7 +89,8 @@ class Sums:
         groups: dict[str, dict[str, Group]] = defaultdict(dict)
         for name, scope, *about, moments in self._store.rows(query):
             # A sum that overflowed comes back as null.
-            groups[name][scope] = Group(*about, *(Moments(*(part or 0 for part in each)) for each in moments))
+            sums = [Moments(*(inf if part is None else part for part in each)) for each in moments]
+            groups[name][scope] = Group(*about, *sums)
         return groups
 
     def estimate(self, moments: Moments, bounds: Bounds | None) -> Estimate:

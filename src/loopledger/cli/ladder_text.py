@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from loopledger.analysis.ladder import Ladder, Rung, Trial
 from loopledger.cli.output import Block, Heading, Table
-from loopledger.cli.scoring import counted
+from loopledger.cli.text import counted
 from loopledger.schemas.ladder import percent_above
 from loopledger.workers.bringup import Climb
 

@@ -17,6 +17,9 @@ def location_blocks(location: Location) -> list[Block]:
             "Not compared, since different evaluator versions scored the cohorts: "
             f"{', '.join(location.not_compared)}. `loopledger evaluate` scores both with the present version."
         )
+    for side, names in (("baseline", location.only_baseline), ("candidate", location.only_candidate)):
+        if names:
+            blocks.append(f"Not compared, since only the {side} has them: {one_line(', '.join(names), 400)}.")
     if location.stages:
         blocks += [
             Heading(f"Stages: {location.baseline.cohort} → {location.candidate.cohort}"),
@@ -32,7 +35,9 @@ def location_blocks(location: Location) -> list[Block]:
             notes.append(f"The {name} is a sample of one run in {side.sampled_one_in}.")
     blocks += [" ".join(notes)] if location.stages else []
     shares = [
-        (name, change) for name, change in location.shares.items() if change.baseline or change.candidate
+        (name.replace("_", " "), change)
+        for name, change in location.shares.items()
+        if change.moved or (name != "missing_stages" and (change.baseline or change.candidate))
     ]
     if shares:
         rows = [[name, _levels(change), _change(change), "worse" * change.moved] for name, change in shares]

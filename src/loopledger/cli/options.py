@@ -33,6 +33,7 @@ class Session:
 
     def open(self, *, create: bool = False, through_server: bool = True) -> "Store":
         from loopledger.ledger.connect import open_folder, open_server
+        from loopledger.ledger.reads import has_unsettled
 
         if self.clickhouse:
             return open_server(self.clickhouse)
@@ -40,7 +41,13 @@ class Session:
             raise UsageError(
                 f"there is no ledger in {self.data}: import or serve first, or name one with --data"
             )
-        return open_folder(self.data, through_server=through_server)
+        store = open_folder(self.data, through_server=through_server)
+        # A server has its own sweep. Any other command must not answer from half of what was acknowledged.
+        if through_server and store.is_alone and has_unsettled(store):
+            from loopledger.cli.scoring import catch_up
+
+            catch_up(store, self.load_project)
+        return store
 
     def load_project(self, *, judge: bool = False) -> "Project":
         from loopledger.config.project import load_project

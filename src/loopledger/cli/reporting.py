@@ -50,7 +50,7 @@ def report_blocks(report: Report, *, everything: bool = False) -> list[Block]:
         *_findings(report),
     ]
     if report.stages:
-        columns = ["stage", "kind", "n", "mean, 0 to 1", "hard fails", "own", "inherited", "unknown"]
+        columns = ["stage", "kind", "n", "mean", "hard fails", "own", "inherited", "unknown"]
         blocks += [
             Heading("Stages"),
             Table(columns, [row for stage in report.stages for row in _stage_rows(stage)]),
@@ -91,7 +91,10 @@ def _counts(report: Report) -> str:
     }
     beside = ", ".join(f"{count:,} {what}" for what, count in apart.items() if count)
     size = f"{counted(counts.runs, 'run')}, {counted(counts.iterations, 'iteration')}"
-    return f"{size}{f' ({beside})' if beside else ''}. In brackets: 95% intervals, clustered by run."
+    broken = f"; {counted(counts.errored_runs, 'run')} ended in error or cancelled" * bool(
+        counts.errored_runs
+    )
+    return f"{size}{f' ({beside})' if beside else ''}{broken}. In brackets: 95% intervals, clustered by run."
 
 
 def _findings(report: Report) -> Iterator[str]:
@@ -118,7 +121,7 @@ def _stage_rows(stage: StageSummary) -> Iterator[list[object]]:
             name,
             kind,
             f"{part.mean.n:,}",
-            mean_text(part.mean),
+            mean_text(part.mean) + (f" of {part.best:g}" if part.best != 1 else ""),
             rate_text(part.hard_fail_rate),
             *fails,
             part.unknown or "",

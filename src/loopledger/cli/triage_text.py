@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from loopledger.analysis.intervals import Estimate
 from loopledger.analysis.triage import Cluster, Comparison, Triage
 from loopledger.cli.output import Block, Heading, Table
-from loopledger.cli.scoring import counted
-from loopledger.cli.text import one_line
+from loopledger.cli.text import counted, one_line
 
 
 def _rate(rate: Estimate) -> str:

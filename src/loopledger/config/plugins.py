@@ -5,23 +5,19 @@ import pkgutil
 import sys
 import traceback
 from collections.abc import Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from loopledger.evaluators import packs
 from loopledger.evaluators.base import Evaluator, Pack
-from loopledger.schemas.errors import UsageError
+from loopledger.schemas.errors import UsageError, did_you_mean
 
 SHIPPED = {module.name.replace("_", "-"): module.name for module in pkgutil.iter_modules(packs.__path__)}
 
 
 def unknown(what: str, name: str, valid: Mapping[str, Any]) -> UsageError:
-    nearest = get_close_matches(name, valid, 1, 0)
-    return UsageError(
-        f"unknown {what} {name!r}; " + (f"did you mean {nearest[0]!r}?" if nearest else "there are none")
-    )
+    return UsageError(f"unknown {what} {name!r}; {did_you_mean(name, valid)}")
 
 
 def shipped_packs(settings: Mapping[str, dict[str, Any] | bool | None]) -> list[Pack]:

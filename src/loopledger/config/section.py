@@ -1,9 +1,10 @@
 """The base of every part of the project file."""
 
-from difflib import get_close_matches
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
+
+from loopledger.schemas.errors import did_you_mean
 
 
 class Section(BaseModel):
@@ -20,6 +21,5 @@ class Section(BaseModel):
             valid = [field.alias or name for name, field in cls.model_fields.items()]
             for key in data:
                 if key not in valid:
-                    nearest = get_close_matches(str(key).lower(), valid, 1, 0)[0]
-                    raise ValueError(f"unknown key {key!r}; did you mean {nearest!r}?")
+                    raise ValueError(f"unknown key {key!r}; {did_you_mean(str(key).lower(), valid)}")
         return data

@@ -4,7 +4,6 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -12,7 +11,7 @@ import msgspec
 
 from loopledger.evaluators.inputs import INPUTS, Inputs
 from loopledger.schemas.definitions import EvaluatorVersion
-from loopledger.schemas.errors import UsageError
+from loopledger.schemas.errors import UsageError, did_you_mean
 from loopledger.schemas.iterations import Subject
 from loopledger.schemas.scores import Composite, Layer, Metric
 
@@ -50,9 +49,8 @@ class Evaluator:
                 raise UsageError(f"evaluator {self.name}: {option} must be one of {', '.join(valid)}")
         for name in self.all_inputs:
             if name not in INPUTS:
-                nearest = get_close_matches(name, INPUTS, 1, 0)[0]
                 raise UsageError(
-                    f"evaluator {self.name}: no input is called {name!r}; did you mean {nearest!r}?"
+                    f"evaluator {self.name}: no input is called {name!r}; {did_you_mean(name, INPUTS)}"
                 )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -1,13 +1,12 @@
 """What the built-in evaluators and packs have in common."""
 
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import msgspec
 
 from loopledger.evaluators.base import Evaluator, evaluator
-from loopledger.schemas.errors import UsageError
+from loopledger.schemas.errors import UsageError, did_you_mean
 from loopledger.schemas.scores import Layer, Metric, Score
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
@@ -44,8 +43,9 @@ def read_settings(pack: str, given: Mapping[str, Any], form: type[Settings]) -> 
     """A pack's settings, checked against their form. Raises UsageError."""
     for key in given:
         if key not in form.__struct_fields__:
-            nearest = get_close_matches(key, form.__struct_fields__, 1, 0)
-            hint = f"did you mean {nearest[0]!r}?" if nearest else "it has no settings"
+            hint = (
+                did_you_mean(key, form.__struct_fields__) if form.__struct_fields__ else "it has no settings"
+            )
             raise UsageError(f"pack {pack}: no setting is called {key!r}; {hint}")
     try:
         return msgspec.convert(given, form)

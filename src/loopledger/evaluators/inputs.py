@@ -16,6 +16,14 @@ Sources = Mapping[str, Source]
 # How far back `earlier_frames` and `conversation` look, which bounds their size in a long run.
 EARLIER_FRAMES = 20
 
+# The shipped stages that are known by what their steps put out.
+USUAL_STAGES = {
+    "query_structuring": "terms",
+    "observation_resolution": "observation",
+    "retrieval": "ranked",
+    "evidence_pack": "pack",
+}
+
 
 class Input(NamedTuple):
     read: Callable[[Subject, Sources], Any]  # None where the subject has no such thing

@@ -7,7 +7,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from loopledger.evaluators.base import Evaluator, why_not
-from loopledger.evaluators.inputs import Inputs
+from loopledger.evaluators.inputs import USUAL_STAGES, Inputs
 from loopledger.ledger.definitions import Activations
 from loopledger.schemas.definitions import Definition, EvaluatorVersion
 from loopledger.schemas.events import ScoreRecorded
@@ -16,13 +16,14 @@ from loopledger.schemas.scores import HUMAN, Evaluation, Metric, Score, StoredSc
 
 
 class Sheet:
-    __slots__ = ("_active", "_digests", "history", "inputs", "owed", "subject")
+    __slots__ = ("_active", "_digests", "history", "inputs", "lacking", "owed", "subject")
 
     def __init__(self, subject: Subject, active: Activations, history: list[Evaluation]) -> None:
         self.subject = subject
         self.inputs = Inputs(subject, active.definition.sources)
         self.history = history  # in the order written
         self.owed: list[Evaluator] = []  # paid evaluators that have yet to score it
+        self.lacking: list[EvaluatorVersion] = []  # free ones likewise, whose code this process has not
         self._active = active
         self._digests: dict[tuple[str, str], int | None] = {}
 
@@ -96,13 +97,30 @@ class Sheet:
         current = {score.metric: score for score in candidates}
         if len(current) < len(candidates):
             current |= {score.metric: score for score in candidates if score.value is not None}
+        if own_stages := self.own_stages():
+            for score in candidates:
+                score.stage = own_stages.get(score.stage, score.stage)
         return list(current.values()), [score for score in recorded if current.get(score.metric) is not score]
+
+    def own_stages(self) -> dict[str, str]:
+        """The agent's own name for a shipped stage that it does not have, such as `search` for `retrieval`."""
+        steps, renamed = self.subject.steps, {}
+        for usual, name in USUAL_STAGES.items():
+            if self.inputs[name] is not None and not any([step.stage == usual for step in steps]):
+                source = self._active.definition.sources.get(name)
+                makers = [s.stage for s in steps if type(s.output) is dict and s.output.get(name) is not None]
+                if stage := source.stage if source else makers[-1]:
+                    renamed[usual] = stage
+        return renamed
 
     def _best_evaluations(self) -> list[Evaluation]:
         best: dict[str, tuple[int, Evaluation]] = {}
         for evaluation in self.history if self.ready else ():
             activated = self._active.versions.get((evaluation.evaluator, evaluation.version))
             if activated is None or evaluation.digest != self.digest(activated.evaluator):
+                continue
+            # A check that was deleted counts no more. The judge's scores outlast its being switched off.
+            if not activated.evaluator.paid and evaluation.evaluator not in self._active.definition.names:
                 continue
             number, rival = best.setdefault(evaluation.evaluator, (activated.number, evaluation))
             if rival is not evaluation and (activated.number, -evaluation.unsettled) > (
@@ -152,4 +170,10 @@ def _recorded(verdict: ScoreRecorded, definition: Definition) -> StoredScore:
         msgspec.json.encode({"label": verdict.label}).decode() if verdict.label else "",
         HUMAN if source.lower() == HUMAN else source,
     )
-    return _placed(score, definition.metric(score.metric))
+    metric = definition.metric(score.metric)
+    _placed(score, metric)
+    if score.floor is None:
+        score.floor = verdict.floor
+    if metric and metric.name != score.metric:  # `precision.answer` only looks like one of ours
+        score.stage = verdict.stage or score.stage
+    return score

@@ -22,7 +22,7 @@ def stage_rows(
     unknown = set(owed)
     for score in quality:
         if score.value is not None:
-            shares.setdefault(score.stage, []).append(score.value / definition.best(score.metric))
+            shares.setdefault(score.stage, []).append(definition.share(score.metric, score.value))
             if score.floor is not None:
                 hard_fail[score.stage] = score.value < score.floor or hard_fail.get(score.stage, False)
         elif score.outcome in UNKNOWN:

@@ -38,6 +38,8 @@ def back_up(store: Store, path: Path) -> dict[str, int]:
     """Returns the rows per table. The file is owner-only, and gets its name once it is whole."""
     if path.exists():
         raise UsageError(f"{path} exists; a backup replaces nothing")
+    if not path.parent.is_dir():
+        raise UsageError(f"there is no folder {path.parent}")
     tables = _tables(store)
     rows = dict.fromkeys(tables, 0)
     partial = path.with_name(f"{path.name}.partial")

@@ -33,6 +33,7 @@ _READ_ONLY = {"session_timezone": "UTC", "output_format_json_quote_64bit_integer
 
 # Time-outs, memory, a full disk, too many parts or queries, a read-only replica: waiting may mend these.
 _PASSING_CODES = {74, 75, 76, 94, 159, 202, 209, 210, 241, 242, 243, 252, 319, 1001}
+_NOT_STREAMED = re.compile(r"(\s|/\*.*?\*/|--.*\n)*+(DESC|SHOW|EXPLAIN|EXISTS)", re.IGNORECASE)  # by chDB
 
 # The driver logs each failure that it also raises.
 logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
@@ -101,13 +102,13 @@ class ClickHouseStore(Store):
 
     def export(self, sql: str, format: str) -> Iterator[bytes]:
         # A client of its own: `readonly` cannot be taken back.
-        with (
-            _our_errors(),
-            self._connect(_READ_ONLY, database=self._database) as client,
-            cast(BinaryIO, client.raw_stream(sql, fmt=format)) as stream,
-        ):
-            while chunk := stream.read(2**20):
-                yield chunk
+        with _our_errors(), self._connect(_READ_ONLY, database=self._database) as client:
+            if _NOT_STREAMED.match(sql):
+                yield client.raw_query(sql, fmt=format)
+                return
+            with cast(BinaryIO, client.raw_stream(sql, fmt=format)) as stream:
+                while chunk := stream.read(2**20):
+                    yield chunk
 
     def close(self) -> None:
         self._opened.close()

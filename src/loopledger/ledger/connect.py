@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -51,6 +52,8 @@ def open_folder(folder: Path, *, through_server: bool = True) -> Store:
 
     A process can hold one folder at a time.
     """
+    if "?" in str(folder.resolve()):  # chDB would take the rest for settings, and keep the data elsewhere
+        raise UsageError(f"the path of a data folder cannot hold a question mark: {folder.resolve()}")
     if folder.is_dir() and not (folder / "lock").exists() and not _only_ours_to_lose(folder):
         raise UsageError(
             f"{folder} is not a ledger's data folder, and is not empty; name another with --data"
@@ -58,7 +61,7 @@ def open_folder(folder: Path, *, through_server: bool = True) -> Store:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as held:
         lock = held.enter_context((folder / "lock").open("a"))
-        for tries in range(10**9):
+        for tries in count():
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
@@ -79,9 +82,9 @@ def open_folder(folder: Path, *, through_server: bool = True) -> Store:
         from loopledger.ledger.clickhouse import ClickHouseStore
 
         release = held.pop_all().close
-        return _migrated(
-            ClickHouseStore(DATABASE, release, interface="chdb", path=str(folder / "clickhouse"))
-        )
+        store = ClickHouseStore(DATABASE, release, interface="chdb", path=str(folder / "clickhouse"))
+        store.is_alone = True
+        return _migrated(store)
 
 
 def _only_ours_to_lose(folder: Path) -> bool:

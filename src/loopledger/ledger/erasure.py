@@ -27,7 +27,9 @@ def erase(store: Store, project: str, run_ids: Collection[str]) -> None:
     quoted = literal([msgspec.json.encode(run_id).decode() for run_id in run_ids])
     in_json = f"arrayExists(name -> position(input, name) > 0, {quoted})"
     in_table = f"hasAny(splitByRegexp('[,;\\t]', input), {literal(list(run_ids))})"
-    _delete(store, "rejected_log", f"project = {literal(project)} AND ({in_json} OR {in_table})")
+    # It is filed under its sender's project, whichever it names itself.
+    ours = f"project = {literal(project)} OR position(input, {literal(msgspec.json.encode(project).decode())}) > 0"
+    _delete(store, "rejected_log", f"({ours}) AND ({in_json} OR {in_table})")
 
 
 def finish_erasures(store: Store) -> None:

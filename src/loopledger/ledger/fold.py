@@ -3,19 +3,18 @@
 A pure function of the set of events: their order and their repeats change nothing.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
-from datetime import datetime
 from operator import attrgetter
 
 from msgspec import structs
 
 from loopledger.ledger.steps import fold_steps
+from loopledger.ledger.streams import Stream
 from loopledger.ledger.writer import Entry
 from loopledger.schemas.cases import Expected
 from loopledger.schemas.definitions import Definition
 from loopledger.schemas.events import (
-    Event,
     IterationFinished,
     IterationStarted,
     RunFinished,
@@ -27,33 +26,6 @@ from loopledger.schemas.events import (
 from loopledger.schemas.iterations import Iteration, Run, Subject
 
 _time = attrgetter("time")
-
-
-class _Stream:
-    """The events of one iteration, or the run-level ones: one per identity."""
-
-    __slots__ = ("arrived", "conflicts", "entries")
-
-    def __init__(self) -> None:
-        self.entries: dict[tuple[str, int], Entry] = {}
-        self.arrived = 0
-        self.conflicts = 0
-
-    def in_order(self) -> tuple[list[Event], bool]:
-        """The events, and whether every writer's `seq` runs from 0 without a gap."""
-        identities = sorted(self.entries)
-        events = [self.entries[identity].event for identity in identities]
-        if not events or identities[0][0] == identities[-1][0]:
-            return events, not events or identities[-1][1] == len(events) - 1
-        counts = Counter(writer for writer, _ in identities)
-        # Writers interleave by time, yet each keeps its own order even if its clock stepped back.
-        latest: dict[str, datetime] = {}
-        moments = []
-        for event in events:
-            latest[event.writer] = max(event.time, latest.get(event.writer, event.time))
-            moments.append(latest[event.writer])
-        merged = [events[index] for index in sorted(range(len(events)), key=moments.__getitem__)]
-        return merged, all(seq < counts[writer] for writer, seq in identities)
 
 
 def distinct(entries: Iterable[Entry]) -> list[Entry]:
@@ -72,32 +44,44 @@ def fold_run(key: RunKey, entries: list[Entry], definition: Definition) -> Run:
         entries = [entry for entry in entries if entry.event.writer not in gone]
         if not entries:
             return Run(project=key.project, run_id=key.run_id, time=withdrawals[0].time, state="removed")
-    streams: dict[str, _Stream] = defaultdict(_Stream)
-    verdicts: list[Entry] = []
+    streams: dict[str, Stream] = defaultdict(Stream)
+    verdicts: list[tuple[ScoreRecorded, int]] = []
     for entry in entries:
         event = entry.event
         if isinstance(event, ScoreRecorded):
-            verdicts.append(entry)
-            continue
-        stream = streams[event.iteration_id]
-        winner = stream.entries.setdefault((event.writer, event.seq), entry)
-        if winner is not entry and winner.event != event:
-            stream.conflicts += 1
-        if entry.received_us > stream.arrived:
-            stream.arrived = entry.received_us
+            verdicts.append((event, entry.received_us))
+        else:
+            streams[event.iteration_id].add(entry, (event.writer, event.seq))
+    verdicts.sort(key=lambda pair: (pair[0].time, pair[0].seq or 0, pair[0].stage or ""))
+    for verdict, _ in verdicts:
+        if verdict.seq and verdict.iteration_id in streams:
+            streams[verdict.iteration_id].numbered_verdicts.append(verdict)
 
-    own = streams.pop("", None) or _Stream()
+    own = streams.pop("", None) or Stream()
     iterations = [_fold_iteration(key, iteration_id, stream) for iteration_id, stream in streams.items()]
-    iterations.sort(key=attrgetter("time", "iteration_id"))
-    run = _fold_own_events(key, own, iterations, [entry.event.time for entry in verdicts])
-    if verdicts:
-        _attach_verdicts(run, sorted(verdicts, key=attrgetter("event.time")))
+    run = _fold_own_events(key, own, _by_start(iterations), verdicts)
     _inherit(run, definition)
     return run
 
 
-def _fold_iteration(key: RunKey, iteration_id: str, stream: _Stream) -> Iteration:
-    events, gapless = stream.in_order()
+def _by_start(iterations: list[Iteration]) -> list[Iteration]:
+    """Where clocks disagree, an iteration still follows the one that it names as `previous`."""
+    iterations.sort(key=attrgetter("time", "iteration_id"))
+    if not any([iteration.previous_id for iteration in iterations]):
+        return iterations
+    unplaced = {iteration.iteration_id: iteration for iteration in iterations}
+    ordered: list[Iteration] = []
+    for iteration in iterations:
+        chain, name = [], iteration.iteration_id
+        while name in unplaced:
+            chain.append(unplaced.pop(name))
+            name = chain[-1].previous_id
+        ordered += reversed(chain)
+    return ordered
+
+
+def _fold_iteration(key: RunKey, iteration_id: str, stream: Stream) -> Iteration:
+    events = stream.in_order()
     started = next((event for event in events if type(event) is IterationStarted), None)
     finished = next((event for event in reversed(events) if type(event) is IterationFinished), None)
     steps, effects, cut = fold_steps(events)
@@ -120,19 +104,16 @@ def _fold_iteration(key: RunKey, iteration_id: str, stream: _Stream) -> Iteratio
         iteration.previous_id = started.previous or ""
         iteration.through_stage = started.through_stage or ""
     if finished:
-        iteration.state = "complete" if gapless else "incomplete"
+        iteration.state = "complete" if stream.is_whole(finished) else "incomplete"
         iteration.status = finished.status or "ok"
         iteration.output = finished.output
         iteration.error = finished.error
         iteration.assumed = finished.assumed
-        # A converter spaces the times that it invents by microseconds, which is no latency.
-        if started and (not finished.assumed or _milliseconds(started.time, finished.time) >= 1):
-            iteration.duration_ms = _milliseconds(started.time, finished.time)
+        elapsed = (finished.time - started.time).total_seconds() * 1000 if started else -1
+        # Less than nothing is two clocks. A converter spaces the times that it invents by microseconds.
+        if elapsed >= (1 if finished.assumed else 0):
+            iteration.duration_ms = elapsed
     return iteration
-
-
-def _milliseconds(start: datetime, end: datetime) -> float:
-    return (end - start).total_seconds() * 1000
 
 
 def _describe(subject: Subject, started: RunStarted | IterationStarted) -> None:
@@ -142,12 +123,14 @@ def _describe(subject: Subject, started: RunStarted | IterationStarted) -> None:
         subject.labels.update(started.labels)
 
 
-def _fold_own_events(key: RunKey, own: _Stream, iterations: list[Iteration], judged: list[datetime]) -> Run:
-    events, gapless = own.in_order()
+def _fold_own_events(
+    key: RunKey, own: Stream, iterations: list[Iteration], verdicts: list[tuple[ScoreRecorded, int]]
+) -> Run:
+    events = own.in_order()
     run = Run(
         project=key.project,
         run_id=key.run_id,
-        time=min([*map(_time, events), *map(_time, iterations[:1])] or judged),
+        time=min([*map(_time, events), *map(_time, iterations[:1])] or [verdicts[0][0].time]),
         iterations=iterations,
         steps=[step for iteration in iterations for step in iteration.steps],
         effects=[effect for iteration in iterations for effect in iteration.effects],
@@ -160,28 +143,29 @@ def _fold_own_events(key: RunKey, own: _Stream, iterations: list[Iteration], jud
     if iterations:
         run.input, run.output = iterations[0].input, iterations[-1].output
         run.through_stage = iterations[-1].through_stage
+    recorded = len(iterations)
+    _attach_verdicts(run, verdicts)
     for event in events:
         if type(event) is RunStarted:
             _describe(run, event)
         elif type(event) is RunFinished:
-            whole = len(iterations) >= (event.iterations or 0) and all(
-                i.state == "complete" for i in iterations
-            )
-            run.state = "complete" if gapless and whole else "incomplete"
+            all_there = (recorded or len(run.iterations)) >= (event.iterations or 0)
+            all_complete = all([iteration.state == "complete" for iteration in iterations])
+            run.state = "complete" if own.is_whole(event) and all_there and all_complete else "incomplete"
             run.status = event.status or "ok"
     if not run.events:
         run.state, run.assumed = "complete", True
     return run
 
 
-def _attach_verdicts(run: Run, verdicts: list[Entry]) -> None:
+def _attach_verdicts(run: Run, verdicts: list[tuple[ScoreRecorded, int]]) -> None:
     """A verdict goes to the iteration with its id, else its number, else to a stand-in made for it."""
+    if not verdicts:
+        return
     recorded = list(run.iterations)
     by_id: dict[str, Subject] = {iteration.iteration_id: iteration for iteration in recorded}
     by_id[""] = run
-    for entry in verdicts:
-        verdict = entry.event
-        assert isinstance(verdict, ScoreRecorded)
+    for verdict, received_us in verdicts:
         number = verdict.iteration_number or 0
         name = verdict.iteration_id or (str(number) if number else "")
         subject = by_id.get(name) or (recorded[number - 1] if 0 < number <= len(recorded) else None)
@@ -196,10 +180,9 @@ def _attach_verdicts(run: Run, verdicts: list[Entry]) -> None:
                 assumed=True,
             )
             run.iterations.append(subject)
-        if verdict not in subject.verdicts[-8:]:  # the same verdict, spelled in other JSON
-            subject.verdicts.append(verdict)
+        subject.verdicts.append(verdict)
         if not subject.events:
-            subject.arrived = max(subject.arrived, entry.received_us)
+            subject.arrived = max(subject.arrived, received_us)
             subject.kind = subject.kind or (verdict.kind if name else "") or ""
             subject.case_id = verdict.case_id or subject.case_id
             subject.labels.update(verdict.labels or {})

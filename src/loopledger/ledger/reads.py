@@ -46,3 +46,9 @@ def read_evaluations(
 
 def append_evaluations(store: Store, evaluations: Sequence[Evaluation]) -> None:
     store.insert("score_log", _EVALUATION, evaluations)
+
+
+def has_unsettled(store: Store) -> bool:
+    """Some event arrived after the sweep's mark, and so may not be folded yet."""
+    query = "SELECT 1 FROM event_log WHERE received_us >= (SELECT max(settled_us) FROM sweep_mark) LIMIT 1"
+    return bool(store.rows(query))

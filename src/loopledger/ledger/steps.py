@@ -17,6 +17,7 @@ def fold_steps(events: list[Event]) -> tuple[list[Step], list[Effect], list[str]
     effects: list[Effect] = []
     cut: list[str] = []
     latest: dict[str, Step] = {}
+    begun: dict[tuple[str, str], Step] = {}  # by writer too, since two may use one id
     for event in events:
         if type(event) is StepStarted:
             step = latest.get(event.step_id)
@@ -25,12 +26,12 @@ def fold_steps(events: list[Event]) -> tuple[list[Step], list[Effect], list[str]
                     event.step_id, event.stage, event.time, event.name or "", event.parent, event.input
                 )
                 steps.append(step)
-                latest[event.step_id] = step
+                latest[event.step_id] = begun[event.writer, event.step_id] = step
             else:  # its end came from another writer, whose clock is behind
                 step.name, step.parent = event.name or step.name, event.parent or step.parent
                 step.input, step.duration_ms = event.input, 0.0
         elif type(event) is StepFinished:
-            step = latest.get(event.step_id)
+            step = begun.pop((event.writer, event.step_id), None) or latest.get(event.step_id)
             if step is not None and step.status == "open":
                 step.duration_ms = max((event.time - step.time).total_seconds() * 1000, 0.0)
             else:

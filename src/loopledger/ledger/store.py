@@ -44,6 +44,8 @@ def _decoder(row: Any) -> msgspec.json.Decoder[Any]:
 class Store(ABC):
     """Safe to share between threads. Calls block, and raise `LedgerError` or `LedgerUnavailable`."""
 
+    is_alone = False  # this process holds the data folder, so no other can be writing
+
     @abstractmethod
     def execute(self, sql: str, format: str | None = None) -> bytes:
         """Run one statement of our own."""

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import count
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 from xxhash import xxh3_64_intdigest
 
 from loopledger.ingest.items import Rejection
 from loopledger.ingest.lines import Checked
 from loopledger.ledger.store import Store, literal, now_us
-from loopledger.schemas.events import Event, RunKey, ScoreRecorded
+from loopledger.schemas.events import EPOCH, Event, RunKey, ScoreRecorded
 
 _COLUMNS = (
     "project",
@@ -25,7 +25,6 @@ _COLUMNS = (
     "received_us",
     "body",
 )
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -77,9 +76,10 @@ class Writer:
             key = project, run_id = event.project, event.run_id
             if erased and key in erased:
                 continue
-            digest = xxh3_64_intdigest(body)
+            is_verdict = type(event) is ScoreRecorded
+            digest = xxh3_64_intdigest(_canonical(body) if is_verdict else body)
             runs[key].append(Entry(digest, received, event))
-            seq = -1 if type(event) is ScoreRecorded else event.seq
+            seq = -1 if is_verdict else event.seq
             tag = event.__struct_config__.tag
             rows.append(
                 (
@@ -116,4 +116,12 @@ class Writer:
         if unseen:
             self.store.insert("first_seen", ("key", "time_us"), list(zip(unseen, count(self._clock()))))
             known = dict(self.store.typed(query, tuple[int, int]))  # another import may have come first
-        return [_EPOCH + timedelta(microseconds=known[key]) for key in hashes]
+        return [EPOCH + timedelta(microseconds=known[key]) for key in hashes]
+
+
+def _canonical(body: bytes) -> bytes:
+    """A verdict's identity is its content, however its JSON is spaced and ordered."""
+    try:
+        return json.encode(json.decode(body), order="sorted")
+    except ValueError:  # a number out of range, in a field that nothing reads
+        return body

@@ -1,6 +1,7 @@
 """Kafka's address and settings, and sending events to it. Needs the `kafka` extra."""
 
 import asyncio
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -236,6 +237,11 @@ class _ThreadlessLoop(asyncio.SelectorEventLoop):
         return future
 
 
+def _is_the_hosts(record: logging.LogRecord) -> bool:
+    """In an outage aiokafka logs many lines a second. The shipper warns once, and the host's own clients log on."""
+    return record.threadName != "loopledger-shipper"
+
+
 class KafkaTransport:
     """The sender, for the shipper's thread."""
 
@@ -244,6 +250,8 @@ class KafkaTransport:
 
         self._sender = KafkaSender(KafkaAddress.parse(url))
         self._runner = asyncio.Runner(loop_factory=_ThreadlessLoop)
+        for name in ("aiokafka", "aiokafka.conn", "aiokafka.cluster", "aiokafka.producer.sender"):
+            logging.getLogger(name).addFilter(_is_the_hosts)
 
     def send(self, lines: bytes) -> list[str]:
         return [line.reason for line in self._runner.run(self._sender.send_lines(lines))]

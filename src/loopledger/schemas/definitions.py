@@ -48,10 +48,17 @@ class Definition(Struct, dict=True, omit_defaults=True):
         declared = self.metrics.get
         return lru_cache(maxsize=65536)(lambda name: declared(name) or declared(name.partition(".")[0]))
 
-    def best(self, name: str) -> float:
-        """The top of a metric's scale; 1 if it has none."""
+    def share(self, name: str, value: float) -> float:
+        """A value as a share of the top of its metric's scale. Without a scale, it stays as it is."""
         metric = self.metric(name)
-        return (max(metric.scale) if metric and metric.scale else 0) or 1
+        if metric is None or not metric.scale:
+            return value
+        bottom = min(0, *metric.scale)
+        return (value - bottom) / (max(metric.scale) - bottom or 1)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(evaluator.name for evaluator in self.evaluators)
 
     @cached_property
     def stage_order(self) -> dict[str, int]:

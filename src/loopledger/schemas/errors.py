@@ -1,5 +1,7 @@
 """Errors that a user can mend. The command line prints them without a traceback."""
 
+from collections.abc import Iterable
+
 
 class LoopledgerError(Exception):
     """Something was refused or failed, for the reason in the message."""
@@ -23,3 +25,10 @@ class LedgerError(LoopledgerError):
 
 class LedgerUnavailable(LedgerError):
     """The ledger cannot be reached or cannot write now. The same call may work later."""
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    from difflib import get_close_matches  # the SDK imports this module, and must stay quick to import
+
+    nearest = get_close_matches(name, list(valid), 1, 0)
+    return f"did you mean {nearest[0]!r}?" if nearest else "there are none"

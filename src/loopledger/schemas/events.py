@@ -3,7 +3,7 @@
 New fields get defaults, and the type of an existing field never changes.
 """
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
@@ -11,6 +11,8 @@ from msgspec import Meta, Struct
 from loopledger.schemas.cases import Expected
 from loopledger.schemas.limits import MAX_ID_CHARS, MAX_LABELS
 from loopledger.schemas.scores import Layer
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)]
 OptionalId = Annotated[str, Meta(max_length=MAX_ID_CHARS)]

@@ -7,7 +7,7 @@ and a token that only the folder's owner can read.
 import asyncio
 import os
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -24,7 +24,9 @@ from loopledger.server.listening import listening
 @asynccontextmanager
 async def owner_door(store: Store, folder: Path) -> AsyncIterator[None]:
     token = secrets.token_urlsafe(32)
-    async with listening(_app(store, token), "127.0.0.1", 0) as port:
+    async with listening(
+        _app(store, token), "127.0.0.1", 0, handler_cancellation=True, shutdown_timeout=2
+    ) as port:
         path = folder / ADDRESS_FILE
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(msgspec.json.encode(OwnerAddress(port, token)))
@@ -54,19 +56,28 @@ def _app(store: Store, token: str) -> web.Application:
         return web.Response()
 
     async def export(request: web.Request) -> web.StreamResponse:
-        chunks = store.export(await request.text(), request.query["format"])
-        chunk = await asyncio.to_thread(next, chunks, b"")
-        response = web.StreamResponse()
-        await response.prepare(request)
+        mark = f"/* {secrets.token_hex(8)} */ "
+        chunks = store.export(mark + await request.text(), request.query["format"])
         try:
-            while chunk:
-                await response.write(chunk)
-                chunk = await asyncio.to_thread(next, chunks, b"")
-        except (LedgerError, ConnectionError):
-            if request.transport:  # the reader must not take a part for the whole
-                request.transport.abort()
-        return response
+            return await _stream(request, chunks)
+        except asyncio.CancelledError:  # its reader has gone, or the server is stopping
+            await asyncio.to_thread(store.execute, f"KILL QUERY WHERE startsWith(query, '{mark}') ASYNC")
+            raise
 
     app = web.Application(middlewares=[guard], client_max_size=2**32)
     app.add_routes([web.post("/execute", execute), web.post("/insert", insert), web.post("/export", export)])
     return app
+
+
+async def _stream(request: web.Request, chunks: Iterator[bytes]) -> web.StreamResponse:
+    chunk = await asyncio.to_thread(next, chunks, b"")
+    response = web.StreamResponse()
+    await response.prepare(request)
+    try:
+        while chunk:
+            await response.write(chunk)
+            chunk = await asyncio.to_thread(next, chunks, b"")
+    except (LedgerError, ConnectionError):
+        if request.transport:  # the reader must not take a part for the whole
+            request.transport.abort()
+    return response

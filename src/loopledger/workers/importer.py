@@ -1,6 +1,6 @@
 """Loads what the readers yield, and scores it."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -20,6 +20,7 @@ from loopledger.workers.runner import Runner, Tally
 
 BATCH_BYTES = 8 * 2**20
 DRAFTS_AT_ONCE = 500
+SCORED_AT_ONCE = 2  # so that one computes while the other waits for ClickHouse
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -34,7 +35,7 @@ class Imported:
 
 
 class Importer:
-    """Scores one batch on a second thread while it reads and stores the next. Call `finish` last."""
+    """Scores batches on other threads while it reads and stores the next. Call `finish` last."""
 
     def __init__(
         self, runner: Runner, options: ReadOptions, on_rejection: Callable[[str, Rejection], None]
@@ -53,8 +54,8 @@ class Importer:
         self._batch = Checked()
         self._batch_bytes = 0
         self._revisit: set[RunKey] = set()
-        self._scorer = ThreadPoolExecutor(1, "scorer")
-        self._scoring: Future[Tally] | None = None
+        self._scorer = ThreadPoolExecutor(SCORED_AT_ONCE, "scorer")
+        self._scoring: deque[Future[Tally]] = deque()
         runner.active(options.project)
 
     def load(self, origin: str, items: Iterable[Item]) -> None:
@@ -167,10 +168,9 @@ class Importer:
         self._revisit |= written.runs.keys() & imported.runs
         new = written.runs.keys() - imported.runs
         imported.runs |= new
-        self._await_scoring()
-        self._scoring = self._scorer.submit(self._runner.refresh, new, [written])
+        self._await_scoring(SCORED_AT_ONCE - 1)
+        self._scoring.append(self._scorer.submit(self._runner.refresh, new, [written]))
 
-    def _await_scoring(self) -> None:
-        if self._scoring is not None:
-            scoring, self._scoring = self._scoring, None
-            self._imported.tally.add(scoring.result())
+    def _await_scoring(self, leaving: int = 0) -> None:
+        while len(self._scoring) > leaving:
+            self._imported.tally.add(self._scoring.popleft().result())

@@ -5,7 +5,7 @@ windows, and then between each window's looks. That bound holds however much the
 """
 
 import logging
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 import msgspec
@@ -15,13 +15,13 @@ from loopledger.analysis.cohort import Cohort
 from loopledger.analysis.location import Change, Location
 from loopledger.config.monitor import Monitor
 from loopledger.ledger.store import Store, literal
+from loopledger.schemas.events import EPOCH
 
 log = logging.getLogger(__name__)
 
 BUDGET_PERIOD = timedelta(days=30)
 LOOKS_PER_WINDOW = 4
 SETTLING = timedelta(minutes=1)  # a window ends this long ago, so that most of it is scored
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Finding(Struct):
@@ -59,7 +59,7 @@ class Watch:
         for (project,) in self._store.rows("SELECT DISTINCT project FROM definition_log"):
             for window in sorted(self._settings.windows):
                 step = window / LOOKS_PER_WINDOW
-                until = _EPOCH + (now - SETTLING - _EPOCH) // step * step
+                until = EPOCH + (now - SETTLING - EPOCH) // step * step
                 if self._looked.get((project, window)) != until:
                     if finding := self._compare(project, window, until):
                         self._store.insert(
@@ -115,7 +115,11 @@ class Watch:
 
 
 def _changes(location: Location) -> dict[tuple[str, str], Change]:
-    changes = {(name, "share"): change for name, change in location.shares.items() if name != "unscored"}
+    changes = {
+        (name, "share"): change
+        for name, change in location.shares.items()
+        if name not in ("unscored", "missing_stages")
+    }
     for stage in location.stages:
         changes |= {(stage.stage, each.measure): each for each in (stage.mean, stage.hard_fail_rate) if each}
     return changes

@@ -25,13 +25,14 @@ def project_run(
     run.number, run.events, run.activation = len(rows) - 1, events, activation
     run.hard_fails = sum(row.hard_fails for row in rows)
     run.unscored = sum(row.unscored for row in rows)
-    run.passed = _passed(rows)
+    run.passed = _passed(rows, any([sheet.owed or sheet.lacking for sheet in sheets]))
     return rows
 
 
 def _row(sheet: Sheet, definition: Definition, composites: Composites) -> SubjectRow:
     subject = sheet.subject
     scores, verdicts = sheet.current()
+    waiting = [evaluator.stage for evaluator in sheet.owed] + [each.stage for each in sheet.lacking]
     row = SubjectRow(
         subject.project,
         subject.run_id,
@@ -49,15 +50,19 @@ def _row(sheet: Sheet, definition: Definition, composites: Composites) -> Subjec
         arrived_us=subject.arrived,
         abandoned_us=subject.arrived + int(definition.abandon_after_seconds * 1e6),
         owed=[evaluator.name for evaluator in sheet.owed],
-        unscored=len(sheet.owed) + len([score for score in scores if score.outcome in UNKNOWN]),
+        unscored=len(waiting) + len([score for score in scores if score.outcome in UNKNOWN]),
         composites=composites.of(subject.kind, {score.metric: score.value for score in scores}),
         scores=scores,
         verdicts=verdicts,
     )
     quality = list(filter(is_quality, scores))
-    if quality or sheet.owed:
-        started = tuple(dict.fromkeys([step.stage for step in subject.steps]))
-        row.stages = stage_rows(quality, started, definition, [evaluator.stage for evaluator in sheet.owed])
+    if quality or waiting:
+        if waiting:
+            own_stages = sheet.own_stages()
+            waiting = [own_stages.get(stage, stage) for stage in waiting]
+        # Without steps, the order in which verdicts were given is all that tells of the stages' order.
+        started = [step.stage for step in subject.steps] or [each.stage or "" for each in subject.verdicts]
+        row.stages = stage_rows(quality, tuple(dict.fromkeys(started)), definition, waiting)
         row.hard_fails = len([score for score in quality if score.hard_fail])
         if row.hard_fails:
             row.first_failing_stage = first_failing_stage(quality, row.stages)
@@ -68,14 +73,14 @@ def _row(sheet: Sheet, definition: Definition, composites: Composites) -> Subjec
     return row
 
 
-def _passed(rows: list[SubjectRow]) -> bool | None:
+def _passed(rows: list[SubjectRow], is_waiting: bool) -> bool | None:
     run = rows[0]
     for score in run.scores:
         if score.metric == "reward" and score.outcome != "not_applicable":
             return None if score.value is None else score.value == 1
     if run.hard_fails:
         return False
-    if run.state != "complete" or any(row.owed or row.status in ("error", "cancelled") for row in rows):
+    if run.state != "complete" or is_waiting or any(row.status in ("error", "cancelled") for row in rows):
         return None
     outcomes = {score.outcome for row in rows for score in row.scores if score.floor is not None}
     return True if "scored" in outcomes and outcomes.isdisjoint(UNKNOWN) else None

@@ -25,8 +25,9 @@ from loopledger.ledger.fold import distinct, fold_run
 from loopledger.ledger.reads import append_evaluations, read_entries, read_evaluations
 from loopledger.ledger.store import Store, now_us
 from loopledger.ledger.writer import Tombstones, Written
+from loopledger.schemas.definitions import EvaluatorVersion
 from loopledger.schemas.events import RunKey
-from loopledger.schemas.scores import Evaluation
+from loopledger.schemas.scores import Evaluation, Score
 from loopledger.workers.projection import project_run
 
 log = logging.getLogger(__name__)
@@ -108,7 +109,12 @@ class Runner:
             return self.activate(name)
         active, read_at = self._active[name]
         if time.monotonic() - read_at > DEFINITION_TTL_SECONDS:
-            active = read_activations(self.store, name, active)
+            before, active = active, read_activations(self.store, name, active)
+            if active is not before and (lacked := self._lacked(active)):
+                names = ", ".join(each.name for each in lacked)
+                log.warning(
+                    "project %r now has evaluators that need a restart with its file: %s", name, names
+                )
             self._active[name] = active, time.monotonic()
         return active
 
@@ -117,8 +123,11 @@ class Runner:
         return [each for each in self.project.evaluators if (each.name, each.version) in active.versions]
 
     def has_every_evaluator(self, active: Activations) -> bool:
+        return not self._lacked(active)
+
+    def _lacked(self, active: Activations) -> list[EvaluatorVersion]:
         ours = {(each.name, each.version) for each in self.project.evaluators}
-        return all((each.name, each.version) in ours for each in active.definition.evaluators)
+        return [each for each in active.definition.evaluators if (each.name, each.version) not in ours]
 
     def refresh(
         self, keys: Iterable[RunKey], in_hand: Sequence[Written] = (), *, retry_errors: bool = False
@@ -158,8 +167,15 @@ class Runner:
         """Append evaluations made outside a refresh, as the judge's are, and show them in the views."""
         erased = self.tombstones.current()
         kept = [each for each in evaluations if (each.project, each.run_id) not in erased]
+        self._mask(score for each in kept for score in each.scores)
         append_evaluations(self.store, kept)
         return self.refresh({RunKey(each.project, each.run_id) for each in kept})
+
+    def _mask(self, scores: Iterable[Score]) -> None:
+        mask = self.project.masker.mask_text
+        for score in scores:
+            score.explanation = score.explanation and mask(score.explanation)
+            score.detail = score.detail and mask(score.detail)
 
     def _batches(self, keys: Iterable[RunKey], whole: bool) -> Iterator[tuple[str, list[str]]]:
         by_project = defaultdict(list)
@@ -192,6 +208,12 @@ class Runner:
             "run": [run.sheets[0] for run in runs if run.sheets[0].ready],
             "iteration": [sheet for run in runs for sheet in run.sheets[1:] if sheet.ready],
         }
+        for lacked in self._lacked(active):
+            for sheet in ready[lacked.level]:
+                wanted = lacked.name, lacked.version, sheet.digest(lacked)
+                scored = {(past.evaluator, past.version, past.digest) for past in sheet.history}
+                if not lacked.paid and wanted[2] is not None and wanted not in scored:
+                    sheet.lacking.append(lacked)
         free = []
         for evaluator in self.evaluators(active):
             description, due = evaluator.description, []
@@ -219,6 +241,8 @@ class Runner:
         evaluations = []
         for evaluator, sheets in self._due(runs, active, retry_errors):
             results = call_all(evaluator, [sheet.inputs for sheet in sheets])
+            if evaluator.timeout is not None:  # a user's own, whose errors may quote its keys
+                self._mask(score for scores in results for score in scores)
             written_us = self.clock()
             evaluations += [
                 sheet.add(evaluator, scores, written_us)

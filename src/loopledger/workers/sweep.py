@@ -40,6 +40,12 @@ def unfolded(runner: Runner, project: str | None = None, *, older_than_seconds: 
     ]
 
 
+def settle(runner: Runner) -> None:
+    """Moves the mark to now, when all is folded and no other process can have an insert on its way."""
+    if runner.store.is_alone:
+        runner.store.insert("sweep_mark", ["settled_us"], [(runner.clock(),)])
+
+
 def outdated(runner: Runner, project: str, limit: int | None = None) -> list[RunKey]:
     """Runs last scored under an earlier definition, newest first. None if this runner could not mend that."""
     active = runner.active(project)

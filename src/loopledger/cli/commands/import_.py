@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from loopledger.cli.options import Session, json_option, judge_option, label_option, with_session
-from loopledger.cli.text import one_line, printable
+from loopledger.cli.text import counted, one_line, printable
 from loopledger.schemas.errors import InputError, UsageError
 
 REJECTIONS_SHOWN = 20
@@ -43,7 +43,7 @@ def command(
       zcat events.jsonl.gz | loopledger import -
     """
     from loopledger.cli.output import print_json, progress
-    from loopledger.cli.scoring import counted, refresh_with_progress, scores_sentence
+    from loopledger.cli.scoring import refresh_with_progress, scores_sentence
     from loopledger.cli.tuning import tune_for_batches
     from loopledger.ingest.files import FORMATS, expand, read
     from loopledger.ingest.items import ReadOptions, Rejection
@@ -58,7 +58,9 @@ def command(
     if has_judge:
         from loopledger.cli.judging import judge_with_progress, judged_sentence
         from loopledger.workers.judging.work import Backfill
-    options = ReadOptions(session.project, labels)
+    options = ReadOptions(
+        session.project, {key: project.masker.mask_text(text) for key, text in labels.items()}
+    )
     shown: list[str] = []
 
     def show(origin: str, rejection: Rejection) -> None:
@@ -84,12 +86,10 @@ def command(
                     importer.load(name, [Rejection("file", str(error).removeprefix(f"{name}: "), "")])
             imported = importer.finish()
         tally = imported.tally
-        # What a killed command left, and what a changed project file made stale.
-        earlier = [
-            key
-            for name in runner.projects
-            for key in sweep.unfolded(runner, name) + sweep.outdated(runner, name)
-        ]
+        sweep.settle(runner)
+        earlier = [key for name in runner.projects for key in sweep.outdated(runner, name)]
+        if not store.is_alone:  # else opening it has scored what a killed command left
+            earlier += [key for name in runner.projects for key in sweep.unfolded(runner, name)]
         tally.add(refresh_with_progress(runner, earlier))
         judged = None
         if has_judge:

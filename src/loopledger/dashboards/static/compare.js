@@ -81,7 +81,9 @@ function stageTable(location) {
       [stage.mean, stage.hard_fail_rate].map(changeCell),
     ),
   );
-  const shares = Object.entries(location.shares).map(([name, change]) => `${name} ${levels(change)}${change.moved ? " (worse)" : ""}`);
+  const shares = Object.entries(location.shares)
+    .filter(([name, change]) => change.moved || !["missing_stages", "errored_runs"].includes(name))
+    .map(([name, change]) => `${name.replace("_", " ")} ${levels(change)}${change.moved ? " (worse)" : ""}`);
   const sampled = ["baseline", "candidate"].filter((side) => location[side].sampled_one_in > 1);
   return [
     table(headings, stages),

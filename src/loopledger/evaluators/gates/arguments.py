@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from loopledger.evaluators.text import excerpt
+from loopledger.schemas.events import EPOCH
 
 MISSING: Any = object()
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EPOCH_SECONDS = (10**8, 10**11)  # 1973 to 5138; a smaller number is an offset, not a moment
+EPOCH_SECONDS = (10**8, 10**11)  # 1973 to 5138; a smaller number is an offset, not a moment
 _NUMBER = re.compile(r"\d{9,19}(?:\.\d+)?")
 
 
@@ -105,8 +105,8 @@ def moment(value: Any) -> datetime | None:
     number = float(value) if type(value) is str else value
     if type(number) in (int, float):
         for unit in (1, 10**3, 10**6, 10**9):
-            if _EPOCH_SECONDS[0] * unit <= number < _EPOCH_SECONDS[1] * unit:
-                return _EPOCH + timedelta(seconds=number / unit)
+            if EPOCH_SECONDS[0] * unit <= number < EPOCH_SECONDS[1] * unit:
+                return EPOCH + timedelta(seconds=number / unit)
     return None
 
 

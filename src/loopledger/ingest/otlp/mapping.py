@@ -6,7 +6,7 @@ A pure function of the set of spans and the rules: their order and their repeats
 import fnmatch
 import glob
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,13 +17,12 @@ from loopledger.ingest.otlp import content, conventions
 from loopledger.ingest.otlp.span import Span
 from loopledger.ingest.otlp.tree import Tree, arrange
 from loopledger.schemas import events
-from loopledger.schemas.events import Event
+from loopledger.schemas.events import EPOCH, Event
 from loopledger.schemas.limits import MAX_LABELS
 from loopledger.schemas.scores import HUMAN
 
 SOURCE = "otlp"  # of the verdicts that spans carry
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _SPEAKERS = ("agent", "model", "plumbing")
 
 
@@ -86,7 +85,7 @@ _TOP = _Place(None, "")
 
 
 def moment(microseconds: int) -> datetime:
-    return _EPOCH + timedelta(0, 0, microseconds)
+    return EPOCH + timedelta(0, 0, microseconds)
 
 
 def map_trace(spans: list[Span], rules: Rules) -> Mapped:

@@ -7,7 +7,7 @@ CREATE TABLE IF NOT EXISTS event_log (
     iteration_id String CODEC(ZSTD(1)),
     writer String CODEC(ZSTD(1)),
     seq Int64 COMMENT '-1 on a verdict, whose identity is its hash' CODEC(T64, LZ4),
-    hash UInt64 COMMENT 'XXH3 of the body' CODEC(NONE),
+    hash UInt64 COMMENT 'XXH3 of the body; on a verdict, with sorted keys and no spaces' CODEC(NONE),
     type LowCardinality(String),
     time DateTime64(6, 'UTC') CODEC(Delta, ZSTD(1)),
     received_us Int64,
