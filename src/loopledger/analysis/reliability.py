@@ -31,20 +31,21 @@ class Reliability(Struct):
 
 def reliability(store: Store, cohort: Cohort, most: int = 10) -> Reliability:
     """Per case C(passes, k) / C(trials, k), which is unbiased; then the mean over cases, for k to `most`."""
-    # Whether a trial counts must not depend on its outcome: a failure shows early, and a pass only at the end.
+    # Whether a trial counts must not depend on its outcome, though a failure shows sooner than a pass.
     query = f"""
         SELECT own.1 AS case_id, own.2 AS version, count(outcome), countIf(outcome), countIf(isNull(outcome))
         FROM (
-            SELECT anyIf((s.case_id, labels['version']), iteration_id = '') AS own,
-                max(if(iteration_id = '', scores.value[indexOf(scores.metric, 'reward')], NULL)) AS reward,
-                max(iteration_id = '' AND has(scores.metric, 'reward')) AS rewarded,
-                min((state = 'complete' OR (iteration_id = '' AND state = 'open')) AND {RAN_TO_ITS_END}) AS whole,
-                max(arrayExists((value, floor) -> isNotNull(value < floor), scores.value, scores.floor)) AS checked,
-                multiIf(rewarded, reward = 1, whole AND checked AND sum(unscored) = 0, sum(hard_fails) = 0, NULL)
-                    AS outcome
+            WITH iteration_id = '' AS is_run
+            SELECT anyIf((s.case_id, labels['version']), is_run) AS own,
+                max(is_run AND has(scores.metric, 'reward')) AS rewarded,
+                max(if(is_run, scores.value[indexOf(scores.metric, 'reward')], NULL)) AS reward,
+                min((state = 'complete' OR (is_run AND state = 'open')) AND {RAN_TO_ITS_END}) AS whole,
+                max(arrayExists((a, b) -> isNotNull(a < b), scores.value, scores.floor)) AS checked,
+                if(whole AND checked AND sum(unscored) = 0, sum(hard_fails) = 0, NULL) AS is_clean,
+                if(rewarded, reward = 1, is_clean) AS outcome
             FROM subjects AS s FINAL
-            WHERE state != 'removed'
-                AND (project, run_id) IN (SELECT project, run_id FROM runs WHERE {cohort.where} AND case_id != '')
+            WHERE state != 'removed' AND (project, run_id) IN (
+                SELECT project, run_id FROM runs WHERE {cohort.where} AND case_id != '')
             GROUP BY run_id
         )
         GROUP BY case_id, version ORDER BY avg(outcome), case_id, version"""

@@ -89,7 +89,7 @@ class Sums:
         groups: dict[str, dict[str, Group]] = defaultdict(dict)
         for name, scope, *about, moments in self._store.rows(query):
             # A sum that overflowed comes back as null.
-            sums = [Moments(*(inf if part is None else part for part in each)) for each in moments]
+            sums = [Moments._make(inf if part is None else part for part in each) for each in moments]
             groups[name][scope] = Group(*about, *sums)
         return groups
 

@@ -17,9 +17,11 @@ def location_blocks(location: Location) -> list[Block]:
             "Not compared, since different evaluator versions scored the cohorts: "
             f"{', '.join(location.not_compared)}. `loopledger evaluate` scores both with the present version."
         )
-    for side, names in (("baseline", location.only_baseline), ("candidate", location.only_candidate)):
+    for which, names in (("baseline", location.only_baseline), ("candidate", location.only_candidate)):
         if names:
-            blocks.append(f"Not compared, since only the {side} has them: {one_line(', '.join(names), 400)}.")
+            blocks.append(
+                f"Not compared, since only the {which} has them: {one_line(', '.join(names), 400)}."
+            )
     if location.stages:
         blocks += [
             Heading(f"Stages: {location.baseline.cohort} → {location.candidate.cohort}"),

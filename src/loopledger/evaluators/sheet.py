@@ -103,10 +103,10 @@ class Sheet:
         return list(current.values()), [score for score in recorded if current.get(score.metric) is not score]
 
     def own_stages(self) -> dict[str, str]:
-        """The agent's own name for a shipped stage that it does not have, such as `search` for `retrieval`."""
+        """The agent's own name for a shipped stage that it lacks, such as `search` for `retrieval`."""
         steps, renamed = self.subject.steps, {}
         for usual, name in USUAL_STAGES.items():
-            if self.inputs[name] is not None and not any([step.stage == usual for step in steps]):
+            if self.inputs[name] is not None and not any(step.stage == usual for step in steps):
                 source = self._active.definition.sources.get(name)
                 makers = [s.stage for s in steps if type(s.output) is dict and s.output.get(name) is not None]
                 if stage := source.stage if source else makers[-1]:

@@ -28,7 +28,8 @@ def erase(store: Store, project: str, run_ids: Collection[str]) -> None:
     in_json = f"arrayExists(name -> position(input, name) > 0, {quoted})"
     in_table = f"hasAny(splitByRegexp('[,;\\t]', input), {literal(list(run_ids))})"
     # It is filed under its sender's project, whichever it names itself.
-    ours = f"project = {literal(project)} OR position(input, {literal(msgspec.json.encode(project).decode())}) > 0"
+    named = literal(msgspec.json.encode(project).decode())
+    ours = f"project = {literal(project)} OR position(input, {named}) > 0"
     _delete(store, "rejected_log", f"({ours}) AND ({in_json} OR {in_table})")
 
 

@@ -67,7 +67,7 @@ def fold_run(key: RunKey, entries: list[Entry], definition: Definition) -> Run:
 def _by_start(iterations: list[Iteration]) -> list[Iteration]:
     """Where clocks disagree, an iteration still follows the one that it names as `previous`."""
     iterations.sort(key=attrgetter("time", "iteration_id"))
-    if not any([iteration.previous_id for iteration in iterations]):
+    if not any(iteration.previous_id for iteration in iterations):
         return iterations
     unplaced = {iteration.iteration_id: iteration for iteration in iterations}
     ordered: list[Iteration] = []
@@ -150,7 +150,7 @@ def _fold_own_events(
             _describe(run, event)
         elif type(event) is RunFinished:
             all_there = (recorded or len(run.iterations)) >= (event.iterations or 0)
-            all_complete = all([iteration.state == "complete" for iteration in iterations])
+            all_complete = all(iteration.state == "complete" for iteration in iterations)
             run.state = "complete" if own.is_whole(event) and all_there and all_complete else "incomplete"
             run.status = event.status or "ok"
     if not run.events:

@@ -57,7 +57,7 @@ class Stream:
             ):
                 taken.add((writer, verdict.seq))
         counts = Counter([name for name, _ in taken])
-        return all([seq < counts[name] for name, seq in taken])
+        return all(seq < counts[name] for name, seq in taken)
 
 
 def _with_more_labels(winner: Event, other: Event) -> Event | None:

@@ -238,7 +238,7 @@ class _ThreadlessLoop(asyncio.SelectorEventLoop):
 
 
 def _is_the_hosts(record: logging.LogRecord) -> bool:
-    """In an outage aiokafka logs many lines a second. The shipper warns once, and the host's own clients log on."""
+    """In an outage aiokafka logs many lines a second, where the shipper warns once."""
     return record.threadName != "loopledger-shipper"
 
 

@@ -17,9 +17,8 @@ DRAIN_SECONDS = 20
 @asynccontextmanager
 async def listening(app: web.Application, host: str, port: int, **options: Any) -> AsyncIterator[int]:
     """Gives the port, which the system picks for 0. Leaving lets requests in flight finish."""
-    runner = web.AppRunner(
-        app, access_log=None, auto_decompress=False, **{"shutdown_timeout": DRAIN_SECONDS} | options
-    )
+    options.setdefault("shutdown_timeout", DRAIN_SECONDS)
+    runner = web.AppRunner(app, access_log=None, auto_decompress=False, **options)
     await runner.setup()
     try:
         try:

@@ -25,7 +25,7 @@ def project_run(
     run.number, run.events, run.activation = len(rows) - 1, events, activation
     run.hard_fails = sum(row.hard_fails for row in rows)
     run.unscored = sum(row.unscored for row in rows)
-    run.passed = _passed(rows, any([sheet.owed or sheet.lacking for sheet in sheets]))
+    run.passed = _passed(rows, any(sheet.owed or sheet.lacking for sheet in sheets))
     return rows
 
 
