@@ -1,8 +1,9 @@
 import asyncio
+import threading
 
 from loopledger.ingest.lines import LineChecker
 from loopledger.ledger.writer import Writer
-from loopledger.workers import runner, telemetry
+from loopledger.workers import runner, sweep, telemetry
 from loopledger.workers.scorer import Scorer
 from tests.support.events import iteration
 from tests.support.ledger import lines_of
@@ -39,7 +40,33 @@ def test_a_ledger_that_refuses_every_run_fails_the_health_check_and_the_work_wai
             await asyncio.sleep(0.05)
         ledger.store.execute("RENAME TABLE hidden TO score_log")
         await scorer.settled()
+        scorer.catch_up(sweep.unfolded(ledger.runner))  # those that failed just before the others passed
+        await scorer.settled()
 
     ledger.store.execute("RENAME TABLE score_log TO hidden")
     score(ledger, stalled_then_mended)
     assert ledger.value("SELECT count() FROM scores WHERE metric = 'latency_ms'") == 20
+
+
+def test_ingest_gives_way_to_scoring_that_moves_and_not_to_scoring_that_is_stuck(ledger, monkeypatch):
+    monkeypatch.setattr("loopledger.workers.scorer.EVENTS_AHEAD", 1)
+    began, go_on = threading.Event(), threading.Event()
+    refresh = ledger.runner.refresh
+    monkeypatch.setattr(ledger.runner, "refresh", lambda *a: (began.set(), go_on.wait(), refresh(*a))[-1])
+
+    async def behind_a_refresh(scorer):
+        await asyncio.to_thread(began.wait)
+        scorer.take(Writer(ledger.store).append(LineChecker().check(lines_of(iteration("late", "i")))))
+        try:
+            monkeypatch.setattr("loopledger.workers.scorer.GIVE_WAY_SECONDS", 0.01)
+            await scorer.give_way()
+            monkeypatch.setattr("loopledger.workers.scorer.GIVE_WAY_SECONDS", 3600)
+            waiting = asyncio.create_task(scorer.give_way())
+            assert not (await asyncio.wait([waiting], timeout=0.1))[0]
+        finally:
+            go_on.set()
+        await waiting
+        await scorer.settled()
+
+    score(ledger, behind_a_refresh)
+    assert ledger.value("SELECT count() FROM runs") == 21

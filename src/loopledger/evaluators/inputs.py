@@ -54,7 +54,7 @@ def _step_output(key: str, *, merge: bool = False) -> Input:
         if key in sources:
             values = _from_source(subject, sources[key])
         else:
-            values = [step.output.get(key) for step in subject.steps if type(step.output) is dict]
+            values = [out[key] for step in subject.steps if type(out := step.output) is dict and key in out]
         found: Any = None
         for value in values:
             if merge and type(found) is dict and type(value) is dict:

@@ -12,7 +12,7 @@ from loopledger.ledger.definitions import Activations
 from loopledger.schemas.definitions import Definition, EvaluatorVersion
 from loopledger.schemas.events import ScoreRecorded
 from loopledger.schemas.iterations import Run, Subject
-from loopledger.schemas.scores import HUMAN, Evaluation, Metric, Score, StoredScore
+from loopledger.schemas.scores import HUMAN, Evaluation, Score, StoredScore
 
 
 class Sheet:
@@ -55,26 +55,25 @@ class Sheet:
 
     def add(self, evaluator: Evaluator, scores: Iterable[Score], written_us: int) -> Evaluation:
         """Enter the result of a call on the present inputs, and return its row for the log."""
-        declared, name, version = self._active.definition.metric, evaluator.name, evaluator.version
-        stored = []
-        for score in scores:
-            value, explanation, outcome = score.value, score.explanation, score.outcome
-            if value is not None and not isfinite(value := float(value)):
-                value, explanation, outcome = None, f"the evaluator returned {value}", "error"
-            entry = StoredScore(
+        name, version = evaluator.name, evaluator.version
+        stage, layer, floor = evaluator.stage, evaluator.layer, evaluator.floor
+        stored = [
+            StoredScore(
                 score.metric,
-                value,
-                explanation,
-                outcome,
-                score.stage or evaluator.stage,
-                score.layer or evaluator.layer,
-                evaluator.floor if score.floor is None else score.floor,
+                score.value,
+                score.explanation,
+                score.outcome,
+                score.stage or stage,
+                score.layer or layer,
+                floor if score.floor is None else score.floor,
                 score.detail,
                 name,
                 name,
                 version,
             )
-            stored.append(_placed(entry, declared(score.metric)))
+            for score in scores
+        ]
+        _place(stored, self._active.definition)
         subject, digest = self.subject, self.digest(evaluator.description)
         assert digest is not None
         evaluation = Evaluation(
@@ -139,21 +138,30 @@ def open_sheets(
     for subject in (run, *run.iterations):
         past = history.get((run.run_id, subject.iteration_id), [])
         for evaluation in past:
-            for score in evaluation.scores:
-                _placed(score, active.definition.metric(score.metric))
+            _place(evaluation.scores, active.definition)
         sheets.append(Sheet(subject, active, past))
     return sheets
 
 
-def _placed(score: StoredScore, metric: Metric | None) -> StoredScore:
-    if metric is not None:
-        score.stage = metric.stage or score.stage
-        score.layer = metric.layer or score.layer
-        score.floor = metric.floor
-        if metric.scale and score.value is not None and score.value not in metric.scale:
-            score.explanation = f"{score.value:g} is off the metric's scale"
-            score.value, score.outcome = None, "error"
-    return score
+def _place(scores: Iterable[StoredScore], definition: Definition) -> None:
+    """Gives each its metric's stage, layer and floor. A value that cannot be right becomes an error."""
+    declared = definition.metric
+    for score in scores:
+        if (value := score.value) is not None:
+            if type(value) is not float:
+                score.value = value = float(value)
+            if not isfinite(value):
+                _void(score, f"the evaluator returned {value}")
+        if (metric := declared(score.metric)) is not None:
+            score.stage = metric.stage or score.stage
+            score.layer = metric.layer or score.layer
+            score.floor = metric.floor
+            if metric.scale and score.value is not None and value not in metric.scale:
+                _void(score, f"{value:g} is off the metric's scale")
+
+
+def _void(score: StoredScore, reason: str) -> None:
+    score.value, score.outcome, score.explanation = None, "error", reason
 
 
 def _recorded(verdict: ScoreRecorded, definition: Definition) -> StoredScore:
@@ -161,7 +169,7 @@ def _recorded(verdict: ScoreRecorded, definition: Definition) -> StoredScore:
     known = verdict.value is not None
     score = StoredScore(
         verdict.metric,
-        None if verdict.value is None else float(verdict.value),
+        verdict.value,
         verdict.explanation or verdict.label or ("" if known else "recorded without a value"),
         "scored" if known else "skipped",
         verdict.stage or "",
@@ -171,7 +179,7 @@ def _recorded(verdict: ScoreRecorded, definition: Definition) -> StoredScore:
         HUMAN if source.lower() == HUMAN else source,
     )
     metric = definition.metric(score.metric)
-    _placed(score, metric)
+    _place([score], definition)
     if score.floor is None:
         score.floor = verdict.floor
     if metric and metric.name != score.metric:  # `precision.answer` only looks like one of ours

@@ -4,7 +4,6 @@ A pure function of the set of events: their order and their repeats change nothi
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from operator import attrgetter
 
 from msgspec import structs
@@ -26,15 +25,15 @@ from loopledger.schemas.events import (
 from loopledger.schemas.iterations import Iteration, Run, Subject
 
 _time = attrgetter("time")
+_hash = attrgetter("hash")
 
 
-def distinct(entries: Iterable[Entry]) -> list[Entry]:
+def distinct(entries: list[Entry]) -> list[Entry]:
     """One entry per content, with its first arrival, lowest hash first."""
-    first: dict[int, Entry] = {}
-    for entry in entries:
-        if entry.received_us < first.setdefault(entry.hash, entry).received_us:
-            first[entry.hash] = entry
-    return [first[digest] for digest in sorted(first)]
+    if len(set(map(_hash, entries))) < len(entries):
+        latest_first = sorted(entries, key=attrgetter("received_us"), reverse=True)
+        entries = list({entry.hash: entry for entry in latest_first}.values())
+    return sorted(entries, key=_hash)
 
 
 def fold_run(key: RunKey, entries: list[Entry], definition: Definition) -> Run:
@@ -50,8 +49,12 @@ def fold_run(key: RunKey, entries: list[Entry], definition: Definition) -> Run:
         event = entry.event
         if isinstance(event, ScoreRecorded):
             verdicts.append((event, entry.received_us))
-        else:
-            streams[event.iteration_id].add(entry, (event.writer, event.seq))
+            continue
+        stream, identity = streams[event.iteration_id], (event.writer, event.seq)
+        if stream.events.setdefault(identity, event) is not event:
+            stream.add_rival(identity, event)
+        if entry.received_us > stream.arrived:
+            stream.arrived = entry.received_us
     verdicts.sort(key=lambda pair: (pair[0].time, pair[0].seq or 0, pair[0].stage or ""))
     for verdict, _ in verdicts:
         if verdict.seq and verdict.iteration_id in streams:

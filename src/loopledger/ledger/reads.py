@@ -36,8 +36,9 @@ def read_evaluations(
     evaluations = defaultdict(list)
     if run_ids:
         query = (
-            f"SELECT {', '.join(_EVALUATION)} FROM score_log FINAL "
-            f"WHERE {of_runs(project, run_ids)} ORDER BY written_us, content"
+            f"SELECT {', '.join(_EVALUATION)} FROM score_log PREWHERE {of_runs(project, run_ids)} "
+            "ORDER BY written_us, content "
+            "LIMIT 1 BY run_id, iteration_id, evaluator, version, digest, content"  # as FINAL, but cheaper
         )
         for evaluation in store.typed(query, Evaluation):
             evaluations[evaluation.run_id, evaluation.iteration_id].append(evaluation)

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from datetime import datetime
+from itertools import repeat
 
 from msgspec import structs
 
-from loopledger.ledger.writer import Entry
 from loopledger.schemas.events import Event, IterationStarted, RunStarted, ScoreRecorded
 
 
@@ -18,21 +18,18 @@ class Stream:
         self.arrived = 0
         self.conflicts = 0
 
-    def add(self, entry: Entry, identity: tuple[str, int]) -> None:
-        """Entries come lowest hash first, and the first of an identity counts."""
-        event = entry.event
-        winner = self.events.setdefault(identity, event)
-        if winner is not event and winner != event:
+    def add_rival(self, identity: tuple[str, int], event: Event) -> None:
+        """Another event with an identity that is taken. The first, which has the lowest hash, counts."""
+        winner = self.events[identity]
+        if winner != event:
             if merged := _with_more_labels(winner, event):
                 self.events[identity] = merged
             else:
                 self.conflicts += 1
-        if entry.received_us > self.arrived:
-            self.arrived = entry.received_us
 
     def in_order(self) -> list[Event]:
         identities = sorted(self.events)
-        events = [self.events[identity] for identity in identities]
+        events = list(map(self.events.__getitem__, identities))
         if not events or identities[0][0] == identities[-1][0]:
             return events
         # Writers interleave by time, yet each keeps its own order even if its clock stepped back.
@@ -46,6 +43,8 @@ class Stream:
     def is_whole(self, finish: Event) -> bool:
         """The finishing writer's `seq` has no gap up to the finish, and no other writer's has any."""
         writer, last = finish.writer, finish.seq or 0
+        if len(self.events) == last + 1 and self.events.keys() == set(zip(repeat(writer), range(last + 1))):
+            return True  # one writer and no gap, as is usual
         taken = {(name, seq) for name, seq in self.events if name != writer or seq <= last}
         # A producer may number its verdicts along with the rest. One that came later numbers its own.
         for verdict in self.numbered_verdicts:

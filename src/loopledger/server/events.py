@@ -60,6 +60,7 @@ def ledger_intake(backend: LedgerBackend) -> Intake:
         return results, writer.append(together)
 
     async def commit(requests: list[tuple[LineChecker, bytes]]) -> list[Checked]:
+        await backend.scorer.give_way()
         results, written = await asyncio.to_thread(store, requests)
         backend.scorer.take(written)
         return results

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from loopledger.ledger.writer import Written
@@ -14,6 +16,8 @@ from loopledger.workers.runner import Runner, Tally
 log = logging.getLogger(__name__)
 
 EVENTS_IN_HAND = 100_000  # past this, events are read back from the ledger
+EVENTS_AHEAD = 30_000  # past this, ingest gives way for a moment, since reading back costs more than waiting
+GIVE_WAY_SECONDS = 3  # counted from the start of a refresh, so that a slow one holds nothing up for long
 RUNS_WAITING = 1_000_000  # past this, the sweep finds them
 RUNS_AT_ONCE = 2000
 FAILURES_IN_A_ROW = 8
@@ -25,7 +29,7 @@ REST_SECONDS_PER_EVENT = 100e-6
 
 
 class Scorer:
-    """Taking in events never waits for it, so a slow evaluator delays scores and nothing else."""
+    """A slow evaluator delays scores and nothing else."""
 
     def __init__(self, runner: Runner, on_owed: Callable[[set[RunKey]], None] = lambda _: None) -> None:
         self.backlog = telemetry.Backlog("scoring")
@@ -40,6 +44,16 @@ class Scorer:
         self._scoring = 0
         self._has_work = asyncio.Event()
         self._idle = asyncio.Event()
+        self._hand_emptied = asyncio.Event()
+        self._emptied_at = 0.0
+
+    async def give_way(self) -> None:
+        """For ingest, before an insert. Returns at once, unless scoring is both far behind and moving."""
+        if self._events_in_hand >= EVENTS_AHEAD:
+            self._hand_emptied.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._emptied_at + GIVE_WAY_SECONDS - time.monotonic()):
+                    await self._hand_emptied.wait()
 
     def take(self, written: Written) -> None:
         """Score the runs that an insert touched."""
@@ -69,6 +83,8 @@ class Scorer:
         while True:
             await self._has_work.wait()
             in_hand, self._in_hand, self._events_in_hand = self._in_hand, [], 0
+            self._hand_emptied.set()
+            self._emptied_at = time.monotonic()
             keys = {key for written in in_hand for key in written.runs}
             keys.update(_pop(self._woken, RUNS_AT_ONCE), _pop(self._old, OLD_RUNS_AT_ONCE))
             self._put_off |= keys & self._resting

@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS score_log (
     earliness UInt64 MATERIALIZED bitNot(toUInt64(written_us))
 ) ENGINE = ReplacingMergeTree(earliness)
 ORDER BY (project, run_id, iteration_id, evaluator, version, digest, content)
-SETTINGS index_granularity = 1024, {durable};
+SETTINGS index_granularity = 128, {durable};
 
 CREATE TABLE IF NOT EXISTS definition_log (
     project LowCardinality(String),
