@@ -60,6 +60,8 @@ def test_the_manual_names_every_key_and_its_examples_load(load):
         ("composites: {good: {when: 'a >'}}", "is not a condition"),
         ("composites: {good: {when: '__import__(\"os\") > 1'}}", "is not a condition"),
         ("composites: {good: {}}", "either `mean` or `when`"),
+        ("composites: {good: {when: tool_erors == 0}}", "did you mean 'tool_errors'?"),
+        ("composites: {good: {mean: [recal_soft.docs]}}", "did you mean 'recall_soft'?"),
         ("masking: {patterns: ['(']}", "not a regular expression"),
         ("evaluators: missing.py", "cannot load missing.py"),
         ("evaluators: checks.py:shrot", "did you mean 'short'?"),

@@ -31,6 +31,7 @@ class Alike:
         uses = defaultdict(list)
         for use in _uses(store, subjects, is_candidate):
             uses[use.metric].append(use)
+        self.metrics = list(uses)  # those of quality that have a value
         counts = {
             name: [sum(use.counts[side] for use in each) for side in (0, 1)] for name, each in uses.items()
         }

@@ -138,10 +138,9 @@ class Comparison:
         join = """metric_list AS name, value_list AS value, floor_list AS floor, layer_list AS layer,
             stage_list AS stage"""
         within = f"stage = {literal(stage)} AND {IS_QUALITY}"
-        rows = self.subjects.select(columns)
-        names = f"SELECT name FROM {rows} ARRAY JOIN {join} WHERE {within} GROUP BY name ORDER BY name"
-        metrics = [name for (name,) in self._store.rows(names)]
-        return self._cells(metrics, columns, RAN_TO_ITS_END, f"{join} WHERE {within}", "value < floor")
+        join += f" WHERE {within}"
+        cells = self._cells(self.alike.metrics, columns, RAN_TO_ITS_END, join, "value < floor")
+        return {metric: each for metric, each in cells.items() if len(each.all)}
 
     def share_cells(self) -> dict[str, Cells]:
         stages = max(len(self.stages), 1)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from msgspec import structs
@@ -11,11 +12,12 @@ from loopledger.config.judge import suite_evaluators, suite_metrics
 from loopledger.config.ladder import levels
 from loopledger.config.plugins import shipped_packs, unknown, user_pack
 from loopledger.evaluators.base import Evaluator, Pack
+from loopledger.evaluators.composites import parse_condition
 from loopledger.ingest.cases import read_cases
 from loopledger.ingest.lines import LineChecker
 from loopledger.schemas.cases import Expected
 from loopledger.schemas.definitions import Definition, Source, order_stages
-from loopledger.schemas.errors import UsageError
+from loopledger.schemas.errors import UsageError, did_you_mean
 from loopledger.schemas.masking import Masker
 from loopledger.schemas.scores import Composite, Metric
 
@@ -64,6 +66,7 @@ def build_project(
         raise unknown("key in sources:", name, MOVABLE_INPUTS)
 
     stages = _stages(file, packs)
+    _check_composites(file, metrics.keys() | {each.name for each in evaluators})
     composites = {composite.name: composite for pack in packs for composite in pack.composites}
     composites |= {name: Composite(name, **entry.model_dump()) for name, entry in file.composites.items()}
     definition = Definition(
@@ -78,6 +81,18 @@ def build_project(
         ladder=levels(file.stages, evaluators),
     )
     return Project(file, evaluators, definition, masker)
+
+
+def _check_composites(file: ProjectFile, declared: set[str]) -> None:
+    """A recorded metric need not be declared, so only a near miss of a declared one counts as a mistake."""
+    for name, entry in file.composites.items():
+        for metric in parse_condition(entry.when)[0] if entry.when else entry.mean:
+            family = metric.partition(".")[0]
+            if declared.isdisjoint((metric, family)) and get_close_matches(family, declared, 1, 0.85):
+                raise UsageError(
+                    f"unknown metric in composites.{name}: {metric!r}; {did_you_mean(family, declared)} "
+                    "If it is one of your own, declare it under `metrics`"
+                )
 
 
 def _stages(file: ProjectFile, packs: list[Pack]) -> list[str]:
