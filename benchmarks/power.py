@@ -35,7 +35,7 @@ SCENARIOS = {
     "no change": [HEALTHY],
     "another traffic mix": [OTHER_TRAFFIC],
 }
-seeds = count(1000)  # apart from the tests' own
+FIRST_SEED = 1000  # apart from the tests' own
 
 
 def empty(store: Store) -> None:
@@ -44,6 +44,7 @@ def empty(store: Store) -> None:
 
 
 def power(store: Store) -> None:
+    seeds = count(FIRST_SEED)
     for runs in (30, 100, 300, 1000):
         for name, worlds in SCENARIOS.items():
             outcomes: Counter[str] = Counter()
@@ -57,14 +58,14 @@ def power(store: Store) -> None:
             print(f"{runs} runs a side, {name}: {shares}", flush=True)
 
 
-def findings(store: Store, world: World, span: timedelta, *, first_only: bool) -> list:
+def findings(store: Store, seed: int, world: World, span: timedelta, *, first_only: bool) -> list:
     """A healthy week, then `world`, watched with the default settings."""
     empty(store)
     week = ("v", HEALTHY, 7 * 24 * RUNS_AN_HOUR, START - 7 * DAY, START)
     fill(
         store,
         "default",
-        next(seeds),
+        seed,
         [week, ("v", world, int(span / DAY * 24 * RUNS_AN_HOUR), START, START + span)],
     )
     watch, found = Watch(store, Monitor()), []
@@ -76,10 +77,11 @@ def findings(store: Store, world: World, span: timedelta, *, first_only: bool) -
 
 
 def monitor(store: Store, quiet_days: int = 7) -> None:
-    alarms = len(findings(store, HEALTHY, quiet_days * DAY, first_only=False))
+    seeds = count(FIRST_SEED)
+    alarms = len(findings(store, next(seeds), HEALTHY, quiet_days * DAY, first_only=False))
     print(f"monitor, {RUNS_AN_HOUR} runs an hour: {alarms} false alarms in {quiet_days} days", flush=True)
     for name, worlds in list(SCENARIOS.items())[:2]:
-        first = [(world, findings(store, world, DAY, first_only=True)) for world in worlds * 2]
+        first = [(world, findings(store, next(seeds), world, DAY, first_only=True)) for world in worlds * 2]
         minutes = [(found[0].time - START) / timedelta(minutes=1) for _, found in first if found]
         right = sum(found[0].stage == world.stage for world, found in first if found)
         print(

@@ -141,6 +141,7 @@ async def _mapping(backend: LedgerBackend) -> AsyncIterator[None]:
     async def score(written: Written) -> None:
         telemetry.EVENTS.inc(sum(map(len, written.runs.values())))
         backend.scorer.take(written)
+        await backend.scorer.give_way()
 
     task = asyncio.create_task(run_mapper(backend.runner, score))
     yield

@@ -48,7 +48,7 @@ class Scorer:
         self._emptied_at = 0.0
 
     async def give_way(self) -> None:
-        """For ingest, before an insert. Returns at once, unless scoring is both far behind and moving."""
+        """For ingest, between inserts. Returns at once, unless scoring is both far behind and moving."""
         if self._events_in_hand >= EVENTS_AHEAD:
             self._hand_emptied.clear()
             with suppress(TimeoutError):
