@@ -113,7 +113,7 @@ def main() -> None:
             print(f"{events:,} events of {path.stat().st_size / events:.0f} bytes")
             print(f"  bare insert: {inserts:.2f} s, {process:.2f} s with its process")
             print(
-                f"  import: {imported.seconds:.2f} s, {imported.peak_mb:.0f} MB, "
+                f"  import: {imported.seconds:.2f} s, "
                 f"{1e6 * imported.cpu_seconds / events:.0f} µs of CPU an event; "
                 f"{process / imported.seconds:.2f} of "
                 f"the bare process (target 0.4), {inserts / imported.seconds:.2f} of its inserts alone"

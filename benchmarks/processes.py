@@ -15,7 +15,7 @@ LOOPLEDGER = [sys.executable, "-m", "loopledger"]
 class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
-    peak_mb: float
+    peak_mb: float  # at least the peak of the process that started it
 
 
 def measured(*arguments: object) -> Cost:

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 from loopledger.ingest.lines import LineChecker
 from loopledger.ledger.writer import Writer
-from loopledger.workers import sweep
+from loopledger.workers import runner, sweep
 from tests.support.events import START, iteration, run, step, verdict
 from tests.support.ledger import lines_of
 
@@ -189,3 +189,14 @@ def test_a_credential_in_an_evaluators_error_or_a_label_is_masked(ledger):
     stored = str(ledger.rows("SELECT * FROM score_history"))
     assert "invalid literal" in stored
     assert key[-20:] not in stored
+
+
+def test_long_runs_are_read_back_a_few_at_a_time(ledger, monkeypatch):
+    events = [event for name in range(12) for event in iteration(str(name), "i", step("plan", "x" * 10_000))]
+    written = Writer(ledger.store).append(LineChecker().check(lines_of(events)))
+    read, batches = runner.read_entries, []
+    monkeypatch.setattr(runner, "BYTES_READ_AT_ONCE", 25_000)
+    monkeypatch.setattr(runner, "read_entries", lambda *given: batches.append(len(given[2])) or read(*given))
+    ledger.runner.refresh(written.runs)
+    assert batches == [3, 3, 3, 3]
+    assert len(current(ledger, "latency_ms")) == 12

@@ -14,18 +14,30 @@ def of_runs(project: str, run_ids: Collection[str]) -> str:
     return f"project = {literal(project)} AND run_id IN {literal(list(run_ids))}"
 
 
+def _stored(project: str, run_ids: Collection[str], in_hand_us: Collection[int]) -> str:
+    unseen = f"AND received_us NOT IN {literal(list(in_hand_us))}" if in_hand_us else ""
+    return f"{of_runs(project, run_ids)} {unseen}"
+
+
+def read_sizes(
+    store: Store, project: str, run_ids: Collection[str], in_hand_us: Collection[int] = ()
+) -> dict[str, int]:
+    """The bytes that `read_entries` would give of each run that has any."""
+    where = _stored(project, run_ids, in_hand_us)
+    query = f"SELECT run_id, sum(length(body)) FROM event_log WHERE {where} GROUP BY run_id"
+    return dict(store.typed(query, tuple[str, int]))
+
+
 def read_entries(
     store: Store, project: str, run_ids: Collection[str], in_hand_us: Collection[int] = ()
 ) -> dict[str, list[Entry]]:
     """The events of each run, repeats included, apart from the inserts that the caller has in hand."""
-    unseen = f"AND received_us NOT IN {literal(list(in_hand_us))}" if in_hand_us else ""
-    query = (
-        "SELECT concat('[', toString(hash), ',', toString(received_us), ',', body, ']') "
-        f"FROM event_log PREWHERE {of_runs(project, run_ids)} {unseen}"
-    )
     entries = defaultdict(list)
-    for entry in store.typed(query, Entry, "TabSeparatedRaw"):
-        entries[entry.event.run_id].append(entry)
+    if run_ids:
+        line = "concat('[', toString(hash), ',', toString(received_us), ',', body, ']')"
+        query = f"SELECT {line} FROM event_log PREWHERE {_stored(project, run_ids, in_hand_us)}"
+        for entry in store.typed(query, Entry, "TabSeparatedRaw"):
+            entries[entry.event.run_id].append(entry)
     return entries
 
 

@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -22,7 +22,7 @@ from loopledger.evaluators.sheet import Sheet, open_sheets
 from loopledger.ledger import subjects
 from loopledger.ledger.definitions import Activations, activate, read_activations
 from loopledger.ledger.fold import distinct, fold_run
-from loopledger.ledger.reads import append_evaluations, read_entries, read_evaluations
+from loopledger.ledger.reads import append_evaluations, read_entries, read_evaluations, read_sizes
 from loopledger.ledger.store import Store, now_us
 from loopledger.ledger.writer import Tombstones, Written
 from loopledger.schemas.definitions import EvaluatorVersion
@@ -33,6 +33,7 @@ from loopledger.workers.projection import project_run
 log = logging.getLogger(__name__)
 
 RUNS_READ_AT_ONCE = 1000
+BYTES_READ_AT_ONCE = 24 * 2**20  # folded and scored, events take some eight times their bytes
 DEFINITION_TTL_SECONDS = 2
 LONG_RUN_EVENTS = 1000
 
@@ -59,6 +60,12 @@ class Tally:
         self.errors += other.errors
         self.owed |= other.owed
         self.long_runs |= other.long_runs
+
+
+class Batch(NamedTuple):
+    project: str
+    run_ids: list[str]
+    stored: list[str]  # those that have events to read back
 
 
 class OpenRun(NamedTuple):
@@ -134,12 +141,13 @@ class Runner:
     ) -> Tally:
         """`in_hand` are inserts that have returned, whose events need not be read back."""
         tally = Tally()
-        for name, run_ids in self._batches(keys, whole=bool(in_hand)):
-            with self._alone_with({RunKey(name, run_id) for run_id in run_ids}):
-                active = self.active(name)
-                runs = self._open(name, run_ids, active, in_hand)
+        for batch in self._batches(keys, in_hand):
+            with self._alone_with({RunKey(batch.project, run_id) for run_id in batch.run_ids}):
+                active = self.active(batch.project)
+                runs = self._open(batch, active, in_hand)
                 self._evaluate(runs, active, retry_errors, tally)
-                self._publish(name, runs, active, tally)
+                self._publish(batch.project, runs, active, tally)
+                del runs  # before the next batch is read
         return tally
 
     @contextmanager
@@ -156,9 +164,9 @@ class Runner:
 
     def sheets(self, keys: Iterable[RunKey]) -> Iterator[Sheet]:
         """The runs' sheets as the ledger has them now, with `owed` filled in. Writes nothing."""
-        for name, run_ids in self._batches(keys, whole=False):
-            active = self.active(name)
-            runs = self._open(name, run_ids, active, ())
+        for batch in self._batches(keys, ()):
+            active = self.active(batch.project)
+            runs = self._open(batch, active, ())
             self._due(runs, active, retry_errors=False)
             for run in runs:
                 yield from run.sheets
@@ -177,22 +185,33 @@ class Runner:
             score.explanation = score.explanation and mask(score.explanation)
             score.detail = score.detail and mask(score.detail)
 
-    def _batches(self, keys: Iterable[RunKey], whole: bool) -> Iterator[tuple[str, list[str]]]:
+    def _batches(self, keys: Iterable[RunKey], in_hand: Sequence[Written]) -> Iterator[Batch]:
+        """As many runs as are good to hold in memory. A run is never split."""
         by_project = defaultdict(list)
         for name, run_id in sorted(set(keys) - self.tombstones.current()):
             by_project[name].append(run_id)
         for name, run_ids in by_project.items():
-            size = len(run_ids) if whole else RUNS_READ_AT_ONCE
-            for start in range(0, len(run_ids), size):
-                yield name, run_ids[start : start + size]
+            most = len(run_ids) if in_hand else RUNS_READ_AT_ONCE
+            for start in range(0, len(run_ids), most):
+                some = run_ids[start : start + most]
+                sizes = read_sizes(self.store, name, some, [written.received_us for written in in_hand])
+                batch, size = Batch(name, [], []), 0
+                for run_id in some:
+                    if size >= BYTES_READ_AT_ONCE:
+                        yield batch
+                        batch, size = Batch(name, [], []), 0
+                    batch.run_ids.append(run_id)
+                    if run_id in sizes:
+                        batch.stored.append(run_id)
+                        size += sizes[run_id]
+                yield batch
 
-    def _open(
-        self, name: str, run_ids: Collection[str], active: Activations, in_hand: Sequence[Written]
-    ) -> list[OpenRun]:
-        stored = read_entries(self.store, name, run_ids, [written.received_us for written in in_hand])
+    def _open(self, batch: Batch, active: Activations, in_hand: Sequence[Written]) -> list[OpenRun]:
+        name = batch.project
+        stored = read_entries(self.store, name, batch.stored, [written.received_us for written in in_hand])
         history = read_evaluations(self.store, name, stored)
         runs = []
-        for run_id in run_ids:
+        for run_id in batch.run_ids:
             key = RunKey(name, run_id)
             fresh = [entry for written in in_hand for entry in written.runs.get(key, ())]
             if entries := distinct(stored.get(run_id, []) + fresh):
