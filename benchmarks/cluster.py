@@ -25,6 +25,7 @@ from tests.support.kafka import Broker
 from tests.support.processes import free_port
 
 EVENTS = 300_000
+LIVE_EVENTS = 3
 LATENCY_SECONDS = 12
 TICK_SECONDS = 0.05
 
@@ -75,6 +76,23 @@ def show_latencies(label: str, seconds: list[float]) -> None:
     print(f"finished to scored, {label}: median {cuts[9]:.2f} s, p95 {cuts[18]:.2f} s (target 1 s)")
 
 
+def show_cpu(processes: dict, before: dict[str, float], events: int) -> None:
+    for name, process in processes.items():
+        print(f"  CPU per event, {name}: {(cpu_seconds(process) - before[name]) / events * 1e6:.1f} µs")
+
+
+def send_live(address: str, store, runs: list[list[bytes]]) -> None:
+    """As slow agents do: each run is folded anew after every few events."""
+    folded = "SELECT sum(events) FROM subjects FINAL WHERE project = 'live' AND iteration_id = ''"
+    sent = 0
+    for start in range(0, max(map(len, runs)), LIVE_EVENTS):
+        lines = [line for run in runs for line in run[start : start + LIVE_EVENTS]]
+        send(address, pack(b"\n".join(b'{"project":"live",' + line[1:] for line in lines))[0])
+        sent += len(lines)
+        while store.value(folded) < sent:
+            time.sleep(0.5)
+
+
 def main() -> None:
     workload = Workload()
     with ExitStack() as stack:
@@ -110,8 +128,7 @@ def main() -> None:
         print(
             f"Kafka to scores: {events / seconds:,.0f} a second, {bare / seconds:.2f} of that (target 0.15)"
         )
-        for name, process in processes.items():
-            print(f"  CPU per event, {name}: {(cpu_seconds(process) - before[name]) / events * 1e6:.1f} µs")
+        show_cpu(processes, before, events)
 
         half = int(events / seconds / 2 * LATENCY_SECONDS)
         load, _ = pack(b"\n".join(line for lines in workload.runs(half) for line in lines))
@@ -119,6 +136,12 @@ def main() -> None:
         loading.start()
         show_latencies("at half of that load", latencies(address, store))
         loading.join()
+
+        live = list(workload.runs(EVENTS // 5))
+        before = {name: cpu_seconds(process) for name, process in processes.items()}
+        send_live(address, store, live)
+        print(f"runs that arrive {LIVE_EVENTS} events at a time:")
+        show_cpu(processes, before, sum(map(len, live)))
 
 
 if __name__ == "__main__":
