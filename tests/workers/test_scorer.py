@@ -3,8 +3,8 @@ import threading
 
 from loopledger.ingest.lines import LineChecker
 from loopledger.ledger.writer import Writer
-from loopledger.workers import runner, sweep, telemetry
-from loopledger.workers.scorer import Scorer
+from loopledger.workers import runner, telemetry
+from loopledger.workers.scorer import Scorer, _refresh
 from tests.support.events import iteration
 from tests.support.ledger import lines_of
 
@@ -34,13 +34,20 @@ def test_a_run_that_cannot_be_scored_holds_up_no_other(ledger, monkeypatch, capl
     assert "run_id='7'" in caplog.text
 
 
-def test_a_ledger_that_refuses_every_run_fails_the_health_check_and_the_work_waits(ledger):
+def test_a_ledger_that_refuses_every_run_fails_the_health_check_and_the_work_waits(ledger, monkeypatch):
+    refreshing = threading.Lock()  # a run that fails in a refresh where others pass is left to the sweep
+
+    def refresh(*arguments):
+        with refreshing:
+            return _refresh(*arguments)
+
+    monkeypatch.setattr("loopledger.workers.scorer._refresh", refresh)
+
     async def stalled_then_mended(scorer):
         while not scorer.backlog.problem:
             await asyncio.sleep(0.05)
-        ledger.store.execute("RENAME TABLE hidden TO score_log")
-        await scorer.settled()
-        scorer.catch_up(sweep.unfolded(ledger.runner))  # those that failed just before the others passed
+        with refreshing:
+            ledger.store.execute("RENAME TABLE hidden TO score_log")
         await scorer.settled()
 
     ledger.store.execute("RENAME TABLE score_log TO hidden")

@@ -33,7 +33,7 @@ from loopledger.workers.projection import project_run
 log = logging.getLogger(__name__)
 
 RUNS_READ_AT_ONCE = 1000
-BYTES_READ_AT_ONCE = 24 * 2**20  # folded and scored, events take some eight times their bytes
+BYTES_READ_AT_ONCE = 24 * 2**20  # folded and scored, events take several times their bytes
 DEFINITION_TTL_SECONDS = 2
 LONG_RUN_EVENTS = 1000
 
@@ -72,6 +72,18 @@ class OpenRun(NamedTuple):
     sheets: list[Sheet]  # the run's, then its iterations'
     events: int
     known: bool  # the ledger had some of it before
+
+
+def _cut_by_bytes(run_ids: list[str], sizes: dict[str, int]) -> Iterator[list[str]]:
+    group: list[str] = []
+    size = 0
+    for run_id in run_ids:
+        if size >= BYTES_READ_AT_ONCE:
+            yield group
+            group, size = [], 0
+        group.append(run_id)
+        size += sizes.get(run_id, 0)
+    yield group
 
 
 class Runner:
@@ -195,16 +207,8 @@ class Runner:
             for start in range(0, len(run_ids), most):
                 some = run_ids[start : start + most]
                 sizes = read_sizes(self.store, name, some, [written.received_us for written in in_hand])
-                batch, size = Batch(name, [], []), 0
-                for run_id in some:
-                    if size >= BYTES_READ_AT_ONCE:
-                        yield batch
-                        batch, size = Batch(name, [], []), 0
-                    batch.run_ids.append(run_id)
-                    if run_id in sizes:
-                        batch.stored.append(run_id)
-                        size += sizes[run_id]
-                yield batch
+                for group in _cut_by_bytes(some, sizes):
+                    yield Batch(name, group, [run_id for run_id in group if run_id in sizes])
 
     def _open(self, batch: Batch, active: Activations, in_hand: Sequence[Written]) -> list[OpenRun]:
         name = batch.project

@@ -29,7 +29,7 @@ REST_SECONDS_PER_EVENT = 100e-6
 
 
 class Scorer:
-    """A slow evaluator delays scores and nothing else."""
+    """A slow evaluator delays scores, and holds up ingest for at most GIVE_WAY_SECONDS a refresh."""
 
     def __init__(self, runner: Runner, on_owed: Callable[[set[RunKey]], None] = lambda _: None) -> None:
         self.backlog = telemetry.Backlog("scoring")
